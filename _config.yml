@@ -1,0 +1,50 @@
+title: Variable-length sequences in PyTorch
+author: the varlen_tutorial authors
+copyright: "2026"
+only_build_toc_files: true
+exclude_patterns: [_build, ".*", "**.ipynb_checkpoints", README.md]
+
+repository:
+  # The one setting for publishing. With a GitHub address here, every chapter gets Colab and Binder
+  # buttons and the install step that Colab needs.
+  # url: https://github.com/OWNER/REPOSITORY
+  branch: main
+
+execute:
+  execute_notebooks: force
+  timeout: 600
+  stderr_output: remove # progress bars; nbval fails on anything else that is written there
+
+parse:
+  myst_enable_extensions: [colon_fence, deflist] # no dollar maths: it needs a script from the network
+
+sphinx:
+  recursive_update: true
+  extra_extensions: [sphinx.ext.autodoc, sphinx.ext.napoleon]
+  local_extensions:
+    notebook_outputs: book/_ext
+    offline_theme: book/_ext
+    launch_buttons: book/_ext
+    explorer_directive: book/_ext
+    error_index: book/_ext
+    benchmark_tables: book/_ext
+  config:
+    language: en
+    html_static_path: [book/_static]
+    html_css_files: [book.css, print.css]
+    html_show_copyright: false
+    html_theme_options:
+      navbar_persistent: [] # or there are two search bars, and the phone menu is dead
+      pygments_light_style: a11y-high-contrast-light
+      pygments_dark_style: a11y-high-contrast-dark
+    myst_heading_anchors: 3
+    autodoc_typehints: none
+    autodoc_member_order: bysource
+    add_module_names: false
+    toc_object_entries_show_parents: hide
+    nb_execution_show_tb: true
+    nb_merge_streams: true
+    # Widgets show their own stand-ins, which need no kernel and no network.
+    nb_ipywidgets_js: {}
+    nb_mime_priority_overrides:
+      - [html, application/vnd.jupyter.widget-view+json, null]

@@ -1,0 +1,34 @@
+format: jb-book
+root: book/index
+parts:
+  - caption: Padding and packing
+    numbered: 1
+    chapters:
+      - file: notebooks/01_ragged_input
+      - file: notebooks/02_pad_sequence
+      - file: notebooks/03_pack_sequence
+      - file: notebooks/04_pack_padded_sequence
+      - file: notebooks/05_pad_packed_sequence
+      - file: notebooks/06_restoring_labels
+  - caption: Training a model
+    numbered: 1
+    chapters:
+      - file: notebooks/07_masks
+      - file: notebooks/08_loading
+      - file: notebooks/09_two_models
+      - file: notebooks/10_attention
+  - caption: Right, then fast
+    numbered: 1
+    chapters:
+      - file: notebooks/11_test_your_model
+      - file: notebooks/12_speed
+  - caption: Reference
+    chapters:
+      - file: book/setup
+      - file: book/errors
+      - file: book/cheat_sheet
+      - file: book/beliefs
+      - file: book/glossary
+      - file: book/api
+      - file: book/benchmarks
+      - file: book/contributing

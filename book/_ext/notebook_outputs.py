@@ -1,0 +1,39 @@
+"""Where the chapters' outputs come from, and the alt text of their figures."""
+
+import base64
+import hashlib
+import os
+from pathlib import Path
+
+import nbformat
+from docutils import nodes
+from sphinx.application import Sphinx
+from sphinx.config import Config
+
+
+def choose_outputs(app: Sphinx, config: Config) -> None:
+    if os.environ.get("VARLEN_STORED_OUTPUTS"):
+        config.nb_execution_mode = "off"
+
+
+def describe_figures(app: Sphinx, doctree: nodes.document) -> None:
+    """Give each figure the alt text that ``show_figure`` stored with it, which MyST-NB drops."""
+    if not str(app.env.doc2path(app.env.docname)).endswith(".ipynb"):
+        return
+    executed = Path(app.outdir).parent / "jupyter_execute" / f"{app.env.docname}.ipynb"
+    # MyST-NB names each image file after the hash of its bytes.
+    descriptions = {
+        hashlib.sha256(base64.b64decode(output.data["image/png"])).hexdigest(): description
+        for cell in nbformat.read(executed, as_version=4).cells
+        for output in cell.get("outputs", [])
+        if (description := output.get("metadata", {}).get("image/png", {}).get("alt"))
+    }
+    for image in doctree.findall(nodes.image):
+        image["classes"].append("no-scaled-link")
+        if description := descriptions.get(Path(image["uri"]).stem):
+            image["alt"] = description
+
+
+def setup(app: Sphinx) -> None:
+    app.connect("config-inited", choose_outputs)
+    app.connect("doctree-read", describe_figures)

@@ -1,0 +1,68 @@
+"""Run the notebooks and store their outputs, without what would differ from run to run."""
+
+import argparse
+import time
+from pathlib import Path
+
+import nbformat
+from nbclient import NotebookClient
+from nbformat import NotebookNode
+
+NOTEBOOKS = Path(__file__).resolve().parents[2] / "notebooks"
+WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
+NOTEBOOK_METADATA = {
+    "kernelspec": {"display_name": "Python 3", "language": "python", "name": "python3"},
+    "language_info": {"name": "python", "pygments_lexer": "ipython3"},
+}
+FOLDED_SOLUTION = {
+    "jupyter": {"source_hidden": True, "outputs_hidden": True},
+    "mystnb": {"code_prompt_show": "Show the solution", "code_prompt_hide": "Hide the solution"},
+}
+
+
+def clean_cell(cell: NotebookNode) -> None:
+    tags = set(cell.metadata.get("tags", []))
+    cell.metadata = {}
+    if "solution" in tags:
+        tags.add("hide-cell")
+        cell.metadata.update(FOLDED_SOLUTION)
+    if tags:
+        cell.metadata["tags"] = sorted(tags)
+    if "progress" in tags:
+        cell.outputs = [output for output in cell.outputs if output.get("name") != "stderr"]
+    for output in cell.get("outputs", []):
+        # Without a kernel this type shows "model not found". The other types are its stand-ins.
+        output.get("data", {}).pop(WIDGET_VIEW, None)
+
+
+def refresh(path: Path) -> None:
+    notebook = nbformat.read(path, as_version=4)
+    NotebookClient(
+        notebook,
+        kernel_name="python3",
+        coalesce_streams=True,
+        resources={"metadata": {"path": path.parent}},
+    ).execute()
+    notebook.metadata = NOTEBOOK_METADATA
+    for cell in notebook.cells:
+        clean_cell(cell)
+    nbformat.write(notebook, path)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="run.py refresh", description=__doc__)
+    parser.add_argument("chapters", nargs="*", help="numbers or file names; by default, all")
+    paths = []
+    for chapter in parser.parse_args().chapters:
+        matches = sorted(NOTEBOOKS.glob(f"{Path(chapter).stem.zfill(2)}*.ipynb"))
+        if not matches:
+            parser.error(f"no notebook's name starts with {chapter!r}")
+        paths += matches
+    for path in paths or sorted(NOTEBOOKS.glob("*.ipynb")):
+        start = time.perf_counter()
+        refresh(path)
+        print(f"{path.name}: {time.perf_counter() - start:.0f} s", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,134 @@
+"""Build, open and test the book. Each command first sets up .venv, if that is needed."""
+
+import argparse
+import os
+import subprocess
+import sys
+import webbrowser
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent
+VENV = ROOT / ".venv"
+SCRIPTS = VENV / ("Scripts" if os.name == "nt" else "bin")
+SITE = ROOT / "_build" / "html"
+OLDEST_PYTHON = (3, 11)
+
+
+def say(message: str) -> None:
+    print(f"==> {message}", flush=True)
+
+
+def run(doing: str, program: str, *arguments: str, **variables: str) -> None:
+    """Run one of the virtual environment's programs, and stop if it fails."""
+    say(doing)
+    path = f"{SCRIPTS}{os.pathsep}{os.environ.get('PATH', '')}"
+    environment = {**os.environ, "PATH": path, "PYTHONUTF8": "1", **variables}
+    if subprocess.call([str(SCRIPTS / program), *arguments], cwd=ROOT, env=environment):
+        sys.exit(f"==> Failed: {doing}. The reason is above.")
+
+
+def install(requirements: str) -> None:
+    """Install a requirements file into .venv, unless this version of it is there already."""
+    if not any(SCRIPTS.glob("pip*")):
+        say("Making a virtual environment in .venv")
+        if subprocess.call([sys.executable, "-m", "venv", str(VENV)]):
+            sys.exit("==> Failed to make .venv. On Debian or Ubuntu, install python3-venv first.")
+    wanted = (ROOT / requirements).read_bytes() + (ROOT / "pyproject.toml").read_bytes()
+    record = VENV / f"installed-{requirements.replace('/', '-')}"
+    if not record.exists() or record.read_bytes() != wanted:
+        doing = f"Installing {requirements} (the first time, this takes a few minutes)"
+        run(doing, "python", "-m", "pip", "install", "-r", requirements)
+        record.write_bytes(wanted)
+
+
+def book(options: argparse.Namespace) -> None:
+    source = "the stored outputs" if options.stored else "a fresh run of every chapter"
+    run(
+        f"Building the site from {source}",
+        *("jupyter-book", "build", ".", "--all", "--warningiserror", "--keep-going"),
+        VARLEN_STORED_OUTPUTS="1" if options.stored else "",
+    )
+    say(f"The site is in {SITE}")
+    if not options.no_serve:
+        serve(options.port)
+
+
+def serve(port: int) -> None:
+    handler = partial(SimpleHTTPRequestHandler, directory=str(SITE))
+    try:
+        server = ThreadingHTTPServer(("127.0.0.1", port), handler)
+    except (OSError, OverflowError) as error:
+        say(f"Port {port} cannot be used ({error}), so taking a free one")
+        server = ThreadingHTTPServer(("127.0.0.1", 0), handler)
+    with server:
+        address = f"http://127.0.0.1:{server.server_port}/"
+        say(f"Read the book at {address} (Ctrl+C stops the server)")
+        webbrowser.open(address)
+        server.serve_forever()
+
+
+def lab(options: argparse.Namespace) -> None:
+    first_chapter = "--LabApp.default_url=/lab/tree/notebooks/01_ragged_input.ipynb"
+    run("Opening the notebooks in JupyterLab", "jupyter-lab", first_chapter, *options.rest)
+
+
+def test(options: argparse.Namespace) -> None:
+    run("Checking the style", "ruff", "check", ".")
+    run("Checking the formatting", "ruff", "format", "--check", ".")
+    run("Checking the types", "mypy")
+    run(
+        "Running the examples, the tests, the browser tests and every notebook",
+        *("pytest", "--nbval", "--nbval-current-env", *options.rest),
+    )
+
+
+def refresh(options: argparse.Namespace) -> None:
+    doing = "Running the notebooks and storing their outputs"
+    run(doing, "python", "book/_tools/refresh.py", *options.rest)
+
+
+def bench(options: argparse.Namespace) -> None:
+    install("benchmarks/requirements.txt")
+    run("Running the benchmarks", "python", "-m", "benchmarks", *options.rest)
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    commands = parser.add_subparsers(required=True, metavar="command")
+    build = commands.add_parser("book", help="run the chapters, build the site and serve it")
+    build.add_argument("--no-serve", action="store_true", help="only build")
+    build.add_argument("--stored", action="store_true", help="use the stored outputs: quicker")
+    build.add_argument("--port", type=int, default=8000, help="default: %(default)s")
+    build.set_defaults(command=book)
+    # These hand any further arguments, --help included, to the program that they start.
+    for command, summary in [
+        (lab, "open the notebooks in JupyterLab"),
+        (test, "run ruff, mypy, pytest, nbval and the browser tests"),
+        (refresh, "run the notebooks, or those named, and store clean outputs"),
+        (bench, "run the benchmarks and write the results file"),
+    ]:
+        subparser = commands.add_parser(command.__name__, help=summary, add_help=False)
+        subparser.set_defaults(command=command)
+    options, rest = parser.parse_known_args()
+    if rest and options.command is book:
+        build.error(f"unrecognized arguments: {' '.join(rest)}")
+    options.rest = rest
+    return options
+
+
+def main() -> None:
+    if sys.version_info < OLDEST_PYTHON:
+        sys.exit(f"The book needs Python 3.11 or later, but this is {sys.version.split()[0]}.")
+    options = parse_arguments()
+    try:
+        install("requirements.txt")
+        options.command(options)
+    except KeyboardInterrupt:
+        say("Stopped")
+        sys.exit(130)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,21 @@
+"""Building the site from the stored outputs, for the tests that look at it."""
+
+import os
+import subprocess
+import sysconfig
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+
+
+def build_site(source, output):
+    program = Path(sysconfig.get_path("scripts")) / "jupyter-book"
+    options = ["--warningiserror", "--keep-going", "--path-output", output]
+    done = subprocess.run(
+        [program, "build", source, *options],
+        env={**os.environ, "VARLEN_STORED_OUTPUTS": "1", "PYTHONUTF8": "1"},
+        capture_output=True,
+        encoding="utf-8",
+    )
+    assert done.returncode == 0, done.stdout[-2000:] + done.stderr[-4000:]
+    return output / "_build" / "html"

@@ -1,0 +1,26 @@
+import pytest
+import torch
+from hypothesis import HealthCheck, settings
+
+from varlen_tutorial.teaching.chapter import choose_device
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=40,
+    suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def device():
+    torch.backends.cudnn.allow_tf32 = False
+    return choose_device()
+
+
+@pytest.fixture(autouse=True)
+def _seed():
+    torch.manual_seed(0)

@@ -1,0 +1,38 @@
+"""Helpers for variable-length sequences in PyTorch.
+
+They all keep one rule: a sequence gives the same result alone as in any batch.
+"""
+
+from varlen_tutorial.loading.collate import Collate
+from varlen_tutorial.loading.sampler import BucketBatchSampler
+from varlen_tutorial.recurrent.run import run_rnn
+from varlen_tutorial.recurrent.states import final_hidden, merge_directions
+from varlen_tutorial.sequences.lengths import length_mask
+from varlen_tutorial.sequences.masked import masked_loss, masked_max, masked_mean, masked_softmax
+from varlen_tutorial.sequences.ordering import Ordering, restore_order, reverse_rows, sort_by_length
+from varlen_tutorial.sequences.packing import map_packed, pack, unpack
+from varlen_tutorial.sequences.padding import Padded, fill_padding, pad, unpad
+
+__all__ = [
+    "BucketBatchSampler",
+    "Collate",
+    "Ordering",
+    "Padded",
+    "fill_padding",
+    "final_hidden",
+    "length_mask",
+    "map_packed",
+    "masked_loss",
+    "masked_max",
+    "masked_mean",
+    "masked_softmax",
+    "merge_directions",
+    "pack",
+    "pad",
+    "restore_order",
+    "reverse_rows",
+    "run_rnn",
+    "sort_by_length",
+    "unpack",
+    "unpad",
+]

@@ -1,0 +1,1 @@
+"""Running torch's recurrent layers over padded batches, and reading their states."""

@@ -1,0 +1,1 @@
+"""The ground floor: lengths, padding, packing, ordering and masked operations."""
