@@ -1,0 +1,98 @@
+"""Train a tagger on ragged rows in several processes.
+
+    torchrun --nproc-per-node 2 examples/train_distributed.py
+
+Add ``--cuda`` to give each process a GPU. Every step has the gradient that one process
+would get from all the processes' rows in a single batch.
+"""
+
+import argparse
+import os
+
+import torch
+import torch.distributed as dist
+from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
+from torch.utils.data import DataLoader
+
+from varlen_tutorial import BucketBatchSampler, Collate, masked_loss, run_rnn
+
+EPOCHS = 3
+BATCH_SIZE = 8  # in each process
+
+
+def load_samples() -> list[dict[str, Tensor]]:
+    """Your data goes here. In this toy, a digit's tag says if it beats the last."""
+    generator = torch.Generator().manual_seed(0)  # the same data in every process
+    lengths = list(range(1, 21)) * 6 + [0] * 24  # some batches will hold only empty rows
+    rows = [torch.randint(10, (n,), generator=generator) for n in lengths]
+    return [{"ids": ids, "tags": (ids.diff(prepend=ids[:1]) > 0).long()} for ids in rows]
+
+
+class Tagger(nn.Module):
+    """Scores two tags at every step."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.embedding = nn.Embedding(10, 8)
+        self.rnn = nn.GRU(8, 16, bidirectional=True)
+        self.head = nn.Linear(2 * 16, 2)
+
+    def forward(self, ids: Tensor, lengths: Tensor) -> Tensor:
+        """Turn ids of shape (B, T) into scores of shape (B, T, 2)."""
+        output, _ = run_rnn(self.rnn, self.embedding(ids), lengths)
+        scores: Tensor = self.head(output)
+        return scores
+
+
+def train(device: torch.device) -> None:
+    """Run this process's share of the training."""
+    samples = load_samples()
+    # The sampler finds this process's rank in the process group.
+    sampler = BucketBatchSampler([len(s["ids"]) for s in samples], batch_size=BATCH_SIZE)
+    loader: DataLoader[dict[str, Tensor]] = DataLoader(
+        samples,  # type: ignore[arg-type]  # a list is a dataset in all but name
+        batch_sampler=sampler,
+        collate_fn=Collate({"ids": 0, "tags": 0}),
+    )
+    torch.manual_seed(0)
+    model = DistributedDataParallel(Tagger().to(device))
+    optimiser = torch.optim.Adam(model.parameters(), lr=0.02)
+    summed_loss = nn.CrossEntropyLoss(reduction="sum")
+
+    for epoch in range(EPOCHS):
+        sampler.set_epoch(epoch)
+        epoch_totals = torch.zeros(2, device=device)
+        for batch in loader:
+            # Never skip a batch, even of empty rows: the others would wait for ever.
+            ids, lengths = batch["ids"].to(device)
+            tags, _ = batch["tags"].to(device)
+            loss = masked_loss(summed_loss, model(ids, lengths), tags, lengths)
+
+            totals = torch.stack([loss.detach(), lengths.sum().to(loss)])
+            dist.all_reduce(totals)  # now the loss and the tokens of all processes
+            epoch_totals += totals
+
+            # DDP averages gradients over the processes. We want the mean over tokens.
+            optimiser.zero_grad()
+            (loss * dist.get_world_size() / totals[1].clamp(min=1)).backward()
+            optimiser.step()
+        if dist.get_rank() == 0:
+            print(f"epoch {epoch}: loss {epoch_totals[0] / epoch_totals[1]:.3f} a token")
+
+
+def main() -> None:
+    """Join the process group that torchrun describes, and train."""
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--cuda", action="store_true", help="one GPU a process")
+    device = torch.device("cpu")
+    if parser.parse_args().cuda:
+        device = torch.device("cuda", int(os.environ["LOCAL_RANK"]))
+        torch.cuda.set_device(device)
+    dist.init_process_group(dist.get_default_backend_for_device(device))
+    train(device)
+    dist.destroy_process_group()
+
+
+if __name__ == "__main__":
+    main()

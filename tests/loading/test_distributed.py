@@ -1,0 +1,103 @@
+"""The torchrun example, as two gloo processes on loopback, against one process."""
+
+import os
+import re
+import runpy
+import socket
+import subprocess
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+import torch
+from torch.nn.functional import cross_entropy
+from torch.testing import assert_close
+
+from varlen_tutorial import BucketBatchSampler
+
+SCRIPT = Path(__file__).parents[2] / "examples" / "train_distributed.py"
+RECORDER = Path(__file__).with_name("record_gradients.py")
+LOOPBACK = {"linux": "lo", "darwin": "lo0", "win32": "Loopback Pseudo-Interface 1"}
+
+
+@pytest.fixture(scope="module")
+def example():
+    return SimpleNamespace(**runpy.run_path(str(SCRIPT)))
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("torchrun")
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
+    address = ["--master-addr=127.0.0.1", f"--master-port={port}"]
+    # torch's Windows builds have no libuv.
+    settings = {"GLOO_SOCKET_IFNAME": LOOPBACK[sys.platform], "USE_LIBUV": "0"}
+    with subprocess.Popen(
+        [*torchrun, *address, RECORDER, SCRIPT],
+        cwd=folder,
+        env=os.environ | settings,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+    ) as process:
+        try:
+            output, _ = process.communicate(timeout=180)
+        finally:
+            process.terminate()  # unlike kill, lets torchrun stop workers that hang
+    assert process.returncode == 0, output
+    ranks = [torch.load(folder / f"rank{rank}.pt") for rank in range(2)]
+    return SimpleNamespace(output=output, ranks=ranks)
+
+
+@pytest.fixture(scope="module")
+def steps(example):
+    """For each step, the samples that each of the two processes should have had."""
+    samples = example.load_samples()
+    lengths = [len(sample["ids"]) for sample in samples]
+    samplers = [
+        BucketBatchSampler(lengths, batch_size=example.BATCH_SIZE, rank=rank, world_size=2)
+        for rank in range(2)
+    ]
+    planned = []
+    for epoch in range(example.EPOCHS):
+        for sampler in samplers:
+            sampler.set_epoch(epoch)
+        for batches in zip(*samplers, strict=True):
+            planned.append([[samples[index] for index in batch] for batch in batches])
+    return planned
+
+
+def gradients_of_one_process(model, samples):
+    """The mean over tokens, with each row run alone through torch's own layers."""
+    samples = [sample for sample in samples if len(sample["ids"])]
+    if not samples:
+        return [torch.zeros_like(parameter) for parameter in model.parameters()]
+    scores = [model.head(model.rnn(model.embedding(s["ids"]))[0]) for s in samples]
+    loss = cross_entropy(torch.cat(scores), torch.cat([s["tags"] for s in samples]))
+    return torch.autograd.grad(loss, list(model.parameters()))
+
+
+def test_every_step_has_the_gradients_of_one_process(example, run, steps):
+    model = example.Tagger()
+    for (first, second), *recorded in zip(steps, *run.ranks, strict=True):
+        assert_close(recorded[0], recorded[1], rtol=0, atol=0)
+        weights, gradients = zip(*recorded[0], strict=True)
+        model.load_state_dict(dict(zip(model.state_dict(), weights, strict=True)))
+        assert_close(gradients, gradients_of_one_process(model, first + second))
+
+
+def test_batches_of_only_empty_rows_hang_nothing(run, steps):
+    idle_processes = {
+        sum(all(len(sample["ids"]) == 0 for sample in batch) for batch in step) for step in steps
+    }
+    assert idle_processes == {0, 1, 2}
+    assert [len(recorded) for recorded in run.ranks] == [len(steps)] * 2
+
+
+def test_the_model_learns(example, run):
+    losses = [float(loss) for loss in re.findall(r"loss (\S+) a token", run.output)]
+    assert len(losses) == example.EPOCHS
+    assert losses[-1] < losses[0] / 2

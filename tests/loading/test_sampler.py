@@ -1,0 +1,186 @@
+import pickle
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from torch.utils.data import DataLoader
+
+from varlen_tutorial import BucketBatchSampler
+
+LONG_TAILED = np.random.default_rng(0).lognormal(np.log(37), 0.7, 20_000)
+LONG_TAILED = LONG_TAILED.round().astype(int)
+LIMITS = [{"batch_size": 32}, {"max_tokens": 1500}]
+
+
+def epoch_of(sampler, epoch):
+    sampler.set_epoch(epoch)
+    return list(sampler)
+
+
+def fits(lengths, batch_size=None, max_tokens=None):
+    rows, width = len(lengths), max(*lengths, 1)
+    return rows <= (batch_size or np.inf) and rows * width <= (max_tokens or np.inf)
+
+
+def fewest_batches(lengths, limits):
+    """Try every way to cut the sorted rows."""
+    lengths = sorted(lengths)
+    fewest = [0]
+    for end in range(1, len(lengths) + 1):
+        starts = [s for s in range(end) if fits(lengths[s:end], **limits)]
+        fewest.append(1 + min(fewest[s] for s in starts))
+    return fewest[-1]
+
+
+@settings(max_examples=300)
+@given(
+    lengths=st.lists(st.integers(0, 60), max_size=25),
+    limits=st.fixed_dictionaries(
+        {}, optional={"batch_size": st.integers(1, 7), "max_tokens": st.integers(60, 200)}
+    ).filter(bool),
+    world_size=st.integers(1, 5),
+    shuffle=st.booleans(),
+    epoch=st.integers(0, 9),
+)
+def test_rows_are_shared_out_whenever_that_is_possible(lengths, limits, world_size, shuffle, epoch):
+    def build(rank):
+        return BucketBatchSampler(
+            lengths, **limits, shuffle=shuffle, rank=rank, world_size=world_size
+        )
+
+    counts = range(fewest_batches(lengths, limits), len(lengths) + 1)
+    if not any(count % world_size == 0 for count in counts):
+        for rank in range(world_size):
+            with pytest.raises(ValueError, match=f"{world_size} processes equally"):
+                build(rank)
+        return
+
+    samplers = [build(rank) for rank in range(world_size)]
+    shares = [epoch_of(sampler, epoch) for sampler in samplers]
+    assert {*map(len, shares), *map(len, samplers)} == {len(shares[0])}
+    batches = [batch for share in shares for batch in share]
+    assert sorted(i for batch in batches for i in batch) == list(range(len(lengths)))
+    assert all(b and fits([lengths[i] for i in b], **limits) for b in batches)
+
+
+def test_an_unlucky_shuffle_does_not_stop_a_later_epoch():
+    # Only the two rows of 50 can share a batch, and they must, to make 2 batches.
+    lengths = [50, 51, 50]
+    samplers = [BucketBatchSampler(lengths, max_tokens=100, rank=r, world_size=2) for r in (0, 1)]
+    for epoch in range(40):
+        batches = [sorted(batch) for sampler in samplers for batch in epoch_of(sampler, epoch)]
+        assert sorted(batches) == [[0, 2], [1]]
+
+
+@pytest.mark.parametrize("world_size", [1, 4])
+@pytest.mark.parametrize("limits", LIMITS)
+def test_little_padding_and_fresh_batches(limits, world_size):
+    samplers = [
+        BucketBatchSampler(LONG_TAILED, **limits, rank=rank, world_size=world_size)
+        for rank in range(world_size)
+    ]
+    first, second = ([b for s in samplers for b in epoch_of(s, e)] for e in (0, 1))
+    cells = sum(len(batch) * LONG_TAILED[batch].max() for batch in first)
+    assert 1 - LONG_TAILED.sum() / cells <= 0.05
+    recurring = set(map(frozenset, first)) & set(map(frozenset, second))
+    assert len(recurring) <= 0.05 * len(first)
+
+
+@pytest.mark.parametrize("lengths", [range(1000, 2000), [7] * 1000, [0] * 1000])
+def test_batches_are_fresh_with_no_ties_and_with_nothing_but_ties(lengths):
+    sampler = BucketBatchSampler(list(lengths), batch_size=10)
+    first, second = (set(map(frozenset, epoch_of(sampler, e))) for e in (0, 1))
+    assert not first & second
+
+
+def test_batches_do_not_come_in_order_of_length():
+    widths = [LONG_TAILED[b].max() for b in BucketBatchSampler(LONG_TAILED, batch_size=32)]
+    assert abs(np.corrcoef(widths, range(len(widths)))[0, 1]) < 0.15
+
+
+def test_processes_get_similar_widths_at_each_step():
+    samplers = [
+        BucketBatchSampler(LONG_TAILED, batch_size=32, rank=r, world_size=2) for r in (0, 1)
+    ]
+    widths = np.array([[LONG_TAILED[batch].max() for batch in sampler] for sampler in samplers])
+    assert widths.min(axis=0).sum() > 0.95 * widths.max(axis=0).sum()
+
+
+@pytest.mark.parametrize("limits", LIMITS)
+def test_order_depends_on_seed_and_epoch_alone(limits):
+    def build(seed):
+        return BucketBatchSampler(LONG_TAILED[:500], **limits, seed=seed)
+
+    expected = epoch_of(build(1), 2)
+    torch.manual_seed(123)
+    torch_state = torch.get_rng_state()
+    sampler = build(1)
+    epoch_of(sampler, 5)
+    epoch_of(sampler, 2)[0].clear()
+    assert list(sampler) == list(sampler) == expected
+    assert list(pickle.loads(pickle.dumps(sampler))) == expected
+    assert torch.equal(torch.get_rng_state(), torch_state)
+    for seed, epoch in [(1, 3), (2, 2), (2, 1)]:
+        assert epoch_of(build(seed), epoch) != expected
+
+
+def test_without_shuffling_the_order_is_a_stable_sort_in_every_epoch():
+    lengths = LONG_TAILED[:100].tolist()
+    sampler = BucketBatchSampler(lengths, batch_size=8, shuffle=False, seed=4)
+    order = [index for batch in epoch_of(sampler, 3) for index in batch]
+    assert order == sorted(range(100), key=lambda index: -lengths[index])
+
+
+def test_a_running_epoch_survives_set_epoch():
+    sampler = BucketBatchSampler(LONG_TAILED[:100], batch_size=8)
+    expected, running = list(sampler), iter(sampler)
+    sampler.set_epoch(1)
+    assert list(running) == expected
+
+
+def test_lengths_may_be_of_any_kind_and_are_copied(device):
+    lengths = LONG_TAILED[:50]
+    expected = epoch_of(BucketBatchSampler(lengths.tolist(), batch_size=4), 1)
+    for given_lengths in (lengths.astype(np.int32), torch.tensor(lengths).to(device)):
+        sampler = BucketBatchSampler(given_lengths, batch_size=np.int64(4))
+        given_lengths[:] = 1
+        assert epoch_of(sampler, 1) == expected
+    assert type(expected[0][0]) is int
+
+
+def test_a_data_loader_follows_the_plan():
+    sampler = BucketBatchSampler(LONG_TAILED[:200], max_tokens=600)
+    loader = DataLoader(range(200), batch_sampler=sampler)
+    for epoch in range(3):
+        planned = epoch_of(sampler, epoch)
+        assert [batch.tolist() for batch in loader] == planned
+        assert len(loader) == len(planned)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "error", "message"),
+    [
+        ({}, ValueError, "batch_size, max_tokens or both"),
+        ({"max_tokens": 8}, ValueError, "Row 1 has length 9.*to 12.*2 in all"),
+        ({"batch_size": 0}, ValueError, "batch_size must be at least 1"),
+        ({"batch_size": True}, TypeError, "batch_size must be one integer"),
+        ({"max_tokens": 1e3}, TypeError, "max_tokens must be one integer"),
+        ({"batch_size": 2, "seed": -1}, ValueError, "seed must be at least 0"),
+        ({"batch_size": 2, "world_size": 2}, ValueError, "no process group"),
+        ({"batch_size": 2, "world_size": 0}, ValueError, "world_size must be at"),
+        ({"batch_size": 2, "rank": 1}, ValueError, "rank is 1, but world_size is 1"),
+        ({"batch_size": 2, "rank": -1}, ValueError, "rank must be at least 0"),
+        ({"batch_size": 1, "rank": 0, "world_size": 2}, ValueError, "3 rows"),
+    ],
+)
+def test_bad_arguments_are_named(arguments, error, message):
+    with pytest.raises(error, match=message):
+        BucketBatchSampler([3, 9, 12], **arguments)
+
+
+@pytest.mark.parametrize("lengths", [[2.0, 1.0], [2, -1], [[2], [1]]])
+def test_bad_lengths_are_refused(lengths):
+    with pytest.raises((TypeError, ValueError), match="length"):
+        BucketBatchSampler(lengths, batch_size=2)
