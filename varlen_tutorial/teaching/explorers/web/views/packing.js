@@ -1,0 +1,119 @@
+import { slider } from "../controls.js";
+import { button, h, mono, panel, verdict } from "../dom.js";
+import { withRows } from "../editor.js";
+import { grid, plainCell, token, tokenLabel, vector } from "../grid.js";
+import { count, range, rowsCode, sortOrder, sum } from "../numbers.js";
+
+const MILLISECONDS_A_TOKEN = 900;
+
+// For each step, the tokens of the rows that reach it, longest row first.
+function stepsOf(lengths) {
+  const order = sortOrder(lengths);
+  return range(lengths[order[0]]).map((step) =>
+    order.filter((row) => lengths[row] > step).map((row) => ({ row, step })),
+  );
+}
+
+function settle(state) {
+  const position = Math.min(state.position, sum(state.lengths) - 1);
+  return { position, lit: stepsOf(state.lengths).flat()[position] };
+}
+
+function player(store) {
+  const { state } = store;
+  const last = () => sum(state.lengths) - 1;
+  const move = (by) => store.set({ playing: false, position: Math.max(0, state.position + by) });
+  const play = button("Play", () => {
+    const rewind = !state.playing && state.position === last();
+    store.set({ playing: !state.playing, position: rewind ? 0 : state.position });
+  });
+  play.classList.add("vx-primary");
+  const advance = () =>
+    store.set({ position: state.position + 1, playing: state.position + 1 < last() });
+  let timer;
+  store.watch(() => {
+    play.textContent = state.playing ? "Pause" : "Play";
+    clearTimeout(timer);
+    if (state.playing) timer = setTimeout(advance, MILLISECONDS_A_TOKEN);
+  });
+  return [
+    h(
+      "div.buttons",
+      {},
+      button("Previous", () => move(-1)),
+      play,
+      button("Next", () => move(1)),
+    ),
+    slider(store, "position", "position in data", () => range(last() + 1), { playing: false }),
+  ];
+}
+
+function packedData(state, steps) {
+  const groups = steps.map((tokens, step) => {
+    const cells = tokens.map(({ row }) => token(state, row, step));
+    const name = h(step === state.lit.step ? "b" : "span", {}, `step ${step}`);
+    return h("div.step", {}, h("div.wrap", {}, cells), h("div.brace", {}, name));
+  });
+  const data = panel(
+    "data",
+    `${count(sum(state.lengths), "token")}, no padding`,
+    h("div.steps", {}, groups),
+  );
+  data.classList.add("vx-packed");
+  return data;
+}
+
+function draw(state) {
+  const { lengths, lit, position } = state;
+  const order = sortOrder(lengths);
+  const steps = stepsOf(lengths);
+  const sorted = order.map((row) => range(lengths[row]).map((step) => token(state, row, step)));
+  const sizes = steps.map((tokens) => plainCell(tokens.length));
+  sizes[lit.step].setAttribute("aria-current", true);
+  const size = steps[lit.step].length;
+  const inOrder = order.every((row, place) => row === place);
+  return {
+    panels: [
+      h(
+        "div.panel",
+        {},
+        panel(
+          "longest first",
+          "read down each step",
+          grid("longest first", sorted, { left: order }),
+        ),
+        panel("batch_sizes", "rows at each step", vector("batch_sizes", sizes)),
+      ),
+      packedData(state, steps),
+    ],
+    says: verdict(
+      "plain",
+      mono(`data[${position}]`),
+      " is ",
+      h("b", {}, tokenLabel(state, lit.row, lit.step)),
+      `, from step ${lit.step} of row ${lit.row}. That step has ${count(size, "row")}, so `,
+      mono(`batch_sizes[${lit.step}]`),
+      ` is ${size}.`,
+    ),
+    code: [
+      "import torch",
+      "from torch.nn.utils.rnn import pack_sequence",
+      "",
+      ...rowsCode(lengths),
+      `packed = pack_sequence(rows${inOrder ? "" : ", enforce_sorted=False"})`,
+    ],
+  };
+}
+
+export const render = withRows({
+  hint: "Packing takes step 0 of every row, then step 1, and so on. Press Play and follow the ring.",
+  presets: () => ({
+    "Equal lengths": [3, 3, 3],
+    "One long row": [8, 2, 1, 1],
+    Unsorted: [1, 4, 2],
+  }),
+  options: { position: 0, playing: false },
+  settle,
+  controls: player,
+  draw,
+});

@@ -1,0 +1,66 @@
+import { choice, toggle } from "../controls.js";
+import { h, panel, verdict } from "../dom.js";
+import { withRows } from "../editor.js";
+import { grid, maskGrid, padCell, rectangle } from "../grid.js";
+import { count, percent, pythonBool, rowsCode, sum } from "../numbers.js";
+
+const transposed = (lines) => lines[0].map((_, index) => lines.map((line) => line[index]));
+
+function waste(lengths, width) {
+  const places = lengths.length * width;
+  const padding = places - sum(lengths);
+  const meter = h(
+    "div.meter.pad",
+    {},
+    h("div", { style: `width: ${(100 * sum(lengths)) / places}%` }),
+  );
+  const share = h("b", {}, `${percent(padding, places)} padding`);
+  return verdict(
+    "plain",
+    share,
+    `: ${padding} of ${count(places, "place")}. The rest hold tokens.`,
+    meter,
+  );
+}
+
+function draw(state) {
+  const { lengths, batchFirst, side } = state;
+  const width = Math.max(...lengths);
+  const cells = rectangle(state, width, () => padCell("0"), side);
+  const byRow = `(B, T) = (${lengths.length}, ${width})`;
+  const byStep = `(T, B) = (${width}, ${lengths.length})`;
+  return {
+    panels: [
+      panel(
+        "data",
+        batchFirst ? byRow : byStep,
+        grid("data", batchFirst ? cells : transposed(cells)),
+      ),
+      panel("mask", `${byRow}, True at tokens`, maskGrid(state, width, side)),
+    ],
+    says: waste(lengths, width),
+    code: [
+      "import torch",
+      "from torch.nn.utils.rnn import pad_sequence",
+      "",
+      ...rowsCode(lengths),
+      `data = pad_sequence(rows, batch_first=${pythonBool(batchFirst)}, padding_side="${side}")`,
+      `mask = torch.arange(${width})${side === "left" ? ".flip(0)" : ""} < torch.tensor(lengths)[:, None]`,
+    ],
+  };
+}
+
+export const render = withRows({
+  hint: "The longest row sets the width. Stretch one row and watch what the others pay.",
+  presets: () => ({
+    "Equal lengths": [4, 4, 4, 4],
+    "One long row": [2, 12, 1, 2],
+    "An empty row": [3, 0, 5],
+  }),
+  options: { batchFirst: true, side: "right" },
+  controls: (store) => [
+    toggle(store, "batchFirst", "batch_first"),
+    choice(store, "side", "padding_side", { right: "right", left: "left" }),
+  ],
+  draw,
+});
