@@ -3,6 +3,8 @@
 They all keep one rule: a sequence gives the same result alone as in any batch.
 """
 
+from varlen_tutorial.diagnosis.errors import Explanation, explain
+from varlen_tutorial.diagnosis.invariance import Finding, InvarianceReport, check_batch_invariance
 from varlen_tutorial.loading.collate import Collate
 from varlen_tutorial.loading.sampler import BucketBatchSampler
 from varlen_tutorial.recurrent.run import run_rnn
@@ -16,8 +18,13 @@ from varlen_tutorial.sequences.padding import Padded, fill_padding, pad, unpad
 __all__ = [
     "BucketBatchSampler",
     "Collate",
+    "Explanation",
+    "Finding",
+    "InvarianceReport",
     "Ordering",
     "Padded",
+    "explain",
+    "check_batch_invariance",
     "fill_padding",
     "final_hidden",
     "length_mask",

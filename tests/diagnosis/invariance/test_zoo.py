@@ -1,0 +1,50 @@
+import pytest
+import torch
+from torch.nn.utils.rnn import pad_sequence
+
+from tests.diagnosis.invariance.parts import causes
+from tests.diagnosis.invariance.zoo import LEAKY, SOUND
+from varlen_tutorial import check_batch_invariance
+
+AWKWARD_LENGTHS = [(4, 4, 4, 4), (6, 4, 2), (5,)]  # B = T = D; already sorted; one sample
+
+
+@pytest.mark.parametrize("name", SOUND)
+def test_a_sound_model_passes(name, device):
+    model = SOUND[name].build().to(device)
+    for lengths in [(), AWKWARD_LENGTHS[0]]:
+        report = check_batch_invariance(model, SOUND[name].samples(*lengths))
+        assert report.ok, report
+        assert not any("not probed" in note or "not varied" in note for note in report.notes)
+
+
+@pytest.mark.parametrize("name", LEAKY)
+def test_a_leak_is_found_with_its_cause_place_and_chapter(name, device):
+    specimen = LEAKY[name]
+    report = check_batch_invariance(specimen.build().to(device), specimen.samples())
+    assert causes(report) == specimen.causes, report
+    assert {(f.module, f.chapter, f.training) for f in report.findings} == {
+        (specimen.module, specimen.chapter, specimen.training)
+    }, report
+
+
+@pytest.mark.parametrize("name", LEAKY)
+def test_a_leak_is_found_in_samples_that_would_hide_it(name):
+    specimen = LEAKY[name]
+    for lengths in AWKWARD_LENGTHS:
+        report = check_batch_invariance(specimen.build(), specimen.samples(*lengths))
+        assert causes(report) == specimen.causes, (lengths, report)
+
+
+def test_the_reported_size_is_the_real_one():
+    model = LEAKY["h_n of a padded GRU"].build()
+    samples = LEAKY["h_n of a padded GRU"].samples(2, 6, 4)
+    with torch.no_grad():
+        batched = model(pad_sequence(samples, batch_first=True), None)
+        gaps = [
+            (model(x[None], None)[:, 0] - batched[:, i]).abs().max() for i, x in enumerate(samples)
+        ]
+    report = check_batch_invariance(model, samples)
+    (finding,) = (f for f in report.findings if f.cause == "padded width")
+    assert finding.row == int(torch.stack(gaps).argmax())
+    assert finding.difference == pytest.approx(float(max(gaps)), rel=1e-4)

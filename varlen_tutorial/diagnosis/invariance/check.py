@@ -1,0 +1,162 @@
+"""One call that tells whether a model keeps the rule, and if not, why."""
+
+import warnings
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import nullcontext
+from numbers import Real
+from typing import Any
+
+from torch.nn.parameter import is_lazy
+
+from varlen_tutorial.diagnosis.invariance.findings import blind_spots, leak_findings, not_checked
+from varlen_tutorial.diagnosis.invariance.lineup import choose_rows
+from varlen_tutorial.diagnosis.invariance.modules import modules_of
+from varlen_tutorial.diagnosis.invariance.probes import Probes, describe_error, outputs_of
+from varlen_tutorial.diagnosis.invariance.reader import Reader
+from varlen_tutorial.diagnosis.invariance.report import InvarianceReport
+from varlen_tutorial.diagnosis.invariance.rows import MOST_SAMPLES, Row, read_samples, spread_of
+from varlen_tutorial.diagnosis.invariance.runner import Runner
+from varlen_tutorial.diagnosis.invariance.state import preserved, without_tf32
+from varlen_tutorial.diagnosis.invariance.tolerance import Tolerance
+from varlen_tutorial.diagnosis.invariance.training import training_leaks
+from varlen_tutorial.diagnosis.invariance.trials import Trial
+from varlen_tutorial.sequences.padding import checked_padding_value
+
+
+def check_batch_invariance(
+    model: Callable[..., Any],
+    samples: Iterable[Any],
+    *,
+    padding_value: float | Sequence[float] = 0,
+    axes: str | Mapping[str, str] | None = None,
+    tolerance: float | None = None,
+    check_training: bool = True,
+) -> InvarianceReport:
+    """Check that a sequence gives the same result alone as in any batch.
+
+    The model runs in eval mode while one thing changes at a time: the pad value, the padded width,
+    the neighbouring rows and the row order. Only real positions are compared. The padding is then
+    varied in training mode too, which finds a BatchNorm that counts it. Afterwards the modes,
+    buffers, weights, gradients and random state are as they were, even if the model raises.
+
+    A model may need finite padding, a sorted batch, or a pad value that it looks for, as in
+    ``ids != 0``: these get a note. One that is right only because its float padding is 0, such as
+    a plain sum, fails.
+
+    Args:
+        model: A module or any other callable. It is called as ``model(data, lengths)``, with
+            batch-first data padded on the right and lengths on the CPU. It may return tensors,
+            arrays, numbers and ``PackedSequence`` objects, in tuples, lists, dicts or dataclasses.
+        samples: A few unpadded sequences of floats or token ids, as tensors, arrays or lists. For
+            ``model(data1, lengths1, data2, lengths2)``, each sample is a tuple of sequences. CPU
+            samples go to the model's device. Of more than 32, a spread of lengths is used.
+        padding_value: What your batches are padded with: one number, or one for each input.
+        axes: Rarely needed, since the axes are found by probing. Names for the axes of the output,
+            such as ``"B T H"``, or a dict such as ``{"output[1]": "L B H"}``. ``B`` is the batch
+            axis, ``T`` has a position for each step (``T2`` of the second input), and other names
+            mean nothing. An output with no ``B`` may depend on all the rows, as a loss does.
+        tolerance: The relative change to put down to rounding. By default it follows the dtype
+            and the model's measured sensitivity.
+        check_training: False skips training mode, for a model that will not be trained.
+
+    Returns:
+        A report. Its ``ok`` is False if there is a leak, and also if something could not be
+        checked, such as a sample that cannot run alone.
+
+    Raises:
+        Exception: Whatever the model raises on an ordinary batch of the samples, longest first.
+
+    Example:
+        >>> from varlen_tutorial import masked_mean
+        >>> samples = [[1.0, 2.0, 6.0], [4.0]]
+        >>> check_batch_invariance(masked_mean, samples)
+        Passed: no leak found in output.
+        >>> report = check_batch_invariance(lambda data, lengths: data.mean(dim=1), samples)
+        >>> report.findings[1].message
+        'output of sample 1 (1 step) moves by 2.7 when more padding is added.'
+    """
+    if not callable(model) or isinstance(model, type):
+        raise TypeError(f"model must be a module or a function, but it is {model!r:.60}.")
+    if tolerance is not None and not (isinstance(tolerance, Real) and 0 <= tolerance < 1):
+        raise ValueError(f"tolerance is {tolerance!r}, but it must be at least 0 and below 1.")
+    declared = {"output": axes} if isinstance(axes, str) else axes or {}
+    if not isinstance(declared, Mapping) or not all(isinstance(a, str) for a in declared.values()):
+        raise TypeError(f'axes must be like "B T H" or {{"output[1]": "L B H"}}, not {axes!r}.')
+    modules = modules_of(model)
+    parameters = [p for module in modules for p in module.parameters(recurse=False)]
+    if any(map(is_lazy, parameters)):
+        raise ValueError("The model has lazy layers with no weights yet. Run it once first.")
+    rows = read_samples(samples, parameters)
+    padding_values = _one_for_each_input(padding_value, rows[0])
+
+    device = rows[0].inputs[0].device
+    with (
+        preserved(modules, device),
+        without_tf32() if device.type == "cuda" else nullcontext(),
+        warnings.catch_warnings(action="ignore"),  # they would be about our odd batches
+    ):
+        runner = Runner(model, modules, padding_values, device)
+        return _check(runner, rows, declared, tolerance, check_training)
+
+
+def _one_for_each_input(padding_value: Any, row: Row) -> list[float]:
+    several = isinstance(padding_value, list | tuple)
+    values = padding_value if several else [padding_value] * len(row.inputs)
+    if len(values) != len(row.inputs):
+        raise ValueError(
+            f"padding_value has {len(values)} entries, but each sample holds {len(row.inputs)} "
+            "sequence(s). Give one number, or one for each sequence."
+        )
+    return [checked_padding_value(v, x.dtype) for v, x in zip(values, row.inputs, strict=True)]
+
+
+def _check(
+    runner: Runner,
+    samples: list[Row],
+    axes: Mapping[str, str],
+    relative: float | None,
+    check_training: bool,
+) -> InvarianceReport:
+    rows, unchecked = choose_rows(runner, spread_of(samples))
+    if not rows:
+        return InvarianceReport(tuple(unchecked))
+    runner.measure_precision(Trial(rows))
+    reader = Reader(runner, rows, axes)
+    tolerance = Tolerance(reader, Trial(rows), runner.epsilon, relative)
+    probes = Probes(reader, tolerance, runner.padding_values)
+
+    unrepeatable = probes.unrepeatable()
+    leaks = probes.all_leaks()
+    doubtful = {name for name in outputs_of(leaks) if reader.layouts[name].doubt}
+    for name, layout in reader.layouts.items():
+        if name in unrepeatable:
+            message = f"{name} changes when the same batch runs twice in eval mode."
+            unchecked.append(not_checked(message, _UNREPEATABLE, name))
+        elif name in doubtful:
+            message = f"{name} {layout.doubt}, so its rows cannot be told apart."
+            unchecked.append(not_checked(message, _DOUBTFUL, name))
+        elif layout.kind == "total":
+            probes.notes[name] = f"{name} has no batch axis, so its rows were kept together."
+    leaks = [leak for leak in leaks if leak.difference.output not in unrepeatable | doubtful]
+
+    clean = set(reader.layouts) - outputs_of(leaks) - unrepeatable - doubtful
+    unchecked += blind_spots(probes, clean)
+    if check_training and clean and runner.modules:
+        try:
+            leaks += training_leaks(probes, runner, relative, set(reader.layouts) - clean)
+        except Exception as error:
+            probes.notes["training"] = f"Training mode was not probed: {describe_error(error)}"
+    if len(samples) > MOST_SAMPLES:
+        probes.notes["samples"] = f"{MOST_SAMPLES} of the {len(samples)} samples were used."
+    findings = (*leak_findings(leaks, runner, rows), *unchecked)
+    return InvarianceReport(findings, tuple(probes.notes.values()), tuple(reader.layouts))
+
+
+_UNREPEATABLE = (
+    "Start every call from a fresh state, and draw no random numbers in eval mode: F.dropout "
+    "needs training=self.training."
+)
+_DOUBTFUL = (
+    "If it should have one entry for each row, look for a missing batch_first=True or a reduction "
+    "over dim 0. Otherwise leave it out of what you return, or describe it with axes=."
+)

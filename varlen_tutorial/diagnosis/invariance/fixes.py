@@ -1,0 +1,72 @@
+"""The likely fix for a leak, and the chapter that explains it."""
+
+from typing import NamedTuple
+
+from torch import nn
+from torch.nn.modules.batchnorm import _NormBase
+from torch.nn.modules.conv import _ConvNd
+
+from varlen_tutorial.diagnosis.invariance.trials import Change
+
+
+class Fix(NamedTuple):
+    text: str
+    chapter: int
+
+
+_PADDING_FIXES: list[tuple[tuple[type[nn.Module], ...], Fix]] = [
+    (
+        (nn.RNNBase,),
+        Fix("Pack the batch before the RNN, with pack_padded_sequence or run_rnn.", 4),
+    ),
+    (
+        (_ConvNd, nn.AvgPool1d, nn.MaxPool1d),
+        Fix(
+            "Its window reaches into the padding. Call fill_padding just before it, and update "
+            "the lengths after any stride.",
+            7,
+        ),
+    ),
+    (
+        (nn.MultiheadAttention,),
+        Fix("Give the attention a key padding mask that is True at the padding.", 10),
+    ),
+    (
+        (_NormBase, nn.GroupNorm),
+        Fix("Its statistics count the padding. Normalise real steps only, or use LayerNorm.", 7),
+    ),
+]
+_PADDING = Fix(
+    "Something reads the padding, such as a mean, max, sum or softmax over time, output[:, -1] or "
+    "a flip. Use the lengths there: masked_mean, masked_max, masked_softmax, final_hidden, "
+    "reverse_rows or fill_padding.",
+    7,
+)
+_TIME_FIRST = Fix(
+    "It may be taking the batch axis for time. Build it with batch_first=True, or transpose.", 4
+)
+_MIXED_ROWS = Fix(
+    "Something mixes the rows. Look for a view or reshape that should be a transpose (h_n has its "
+    "rows on dim 1), a missing batch_first=True, or a statistic of the whole batch.",
+    4,
+)
+_BATCH_STATISTICS = Fix("It uses the batch's statistics in eval mode. Keep running statistics.", 7)
+_ORDER = Fix(
+    "If the model sorts its rows, undo that exactly once, with the inverse order (restore_order). "
+    "If not, look for something that is indexed or broadcast along the batch axis.",
+    6,
+)
+
+
+def likely_fix(change: Change, module: nn.Module | None, mixes_rows: bool) -> Fix:
+    """The fix for a leak that starts in ``module``'s own code.
+
+    A model that mixes its rows usually reads their padding too, and that is then only a symptom.
+    """
+    if mixes_rows:
+        if isinstance(module, nn.RNNBase | nn.MultiheadAttention):
+            return _TIME_FIRST
+        return _BATCH_STATISTICS if isinstance(module, _NormBase) else _MIXED_ROWS
+    if change is Change.ORDER:
+        return _ORDER
+    return next((fix for kinds, fix in _PADDING_FIXES if isinstance(module, kinds)), _PADDING)

@@ -1,0 +1,176 @@
+"""The experiments in eval mode. Each changes one thing, so a difference names its own cause.
+
+a row alone  --width-->  alone, but padded  --neighbours-->  in the batch
+the batch    --pad value, or order-->       the same batch, rearranged
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from varlen_tutorial.diagnosis.invariance.reader import Reader, Reading
+from varlen_tutorial.diagnosis.invariance.tolerance import Difference, Tolerance
+from varlen_tutorial.diagnosis.invariance.trials import Change, Filling, Trial, widths_of
+
+
+@dataclass(frozen=True)
+class Leak:
+    """A difference, and the experiment that showed it."""
+
+    change: Change
+    difference: Difference
+    before: Trial
+    after: Trial
+
+
+class Probes:
+    """Runs experiments on the reader's rows, and collects notes on what the model refused."""
+
+    def __init__(self, reader: Reader, tolerance: Tolerance, padding: Sequence[float]) -> None:
+        self.reader, self.tolerance, self.padding_values = reader, tolerance, padding
+        self.batch = tolerance.batch
+        self.notes: dict[str, str] = {}
+        self.markers: set[int] = set()
+        """The inputs whose padding the model recognises by its value."""
+        self._readings: dict[Trial, Reading] = {self.batch: tolerance.reference}
+
+    def compare(self, change: Change, before: Trial, after: Trial) -> list[Leak]:
+        for trial in (before, after):
+            if trial not in self._readings:
+                self._readings[trial] = self.reader.read(trial)
+        differences = self.tolerance.differences(self._readings[before], self._readings[after])
+        return [Leak(change, difference, before, after) for difference in differences]
+
+    def attempt(self, change: Change, before: Trial, after: Trial, note: str = "") -> list[Leak]:
+        """Compare, unless the model raises. That is loud, so it is worth a note but is no leak."""
+        try:
+            return self.compare(change, before, after)
+        except Exception as error:
+            if note:
+                self.notes.setdefault(note, f"{note} It raised {describe_error(error)}")
+            return []
+
+    def unrepeatable(self) -> set[str]:
+        """The outputs that change when nothing else does."""
+        leaks = self.compare(Change.ORDER, self.batch, replace(self.batch, twice=True))
+        return outputs_of(leaks)
+
+    def all_leaks(self) -> list[Leak]:
+        width, order = self.width(), self.order()
+        neighbours = self.neighbours(reordered=outputs_of(order))
+        leaky = outputs_of(width + [x for x in neighbours if x.change is Change.LONGER_ROW])
+        pad_value = []
+        for index, value in enumerate(self.padding_values):
+            leaks = self.pad_value(index)
+            if outputs_of(leaks) - leaky and self._is_marker(index):
+                self.markers.add(index)
+                self.notes[f"marker {index}"] = (
+                    f"The model relies on the padding of {self._input(index)} being {value}. That "
+                    "keeps the rule as long as you pad with it, and no real step equals it."
+                )
+                leaks = [leak for leak in leaks if leak.difference.output in leaky]
+            elif not (leaks or leaky) and self._refill(index, "nan"):
+                self.notes[f"nan {index}"] = (
+                    f"NaN in the padding of {self._input(index)} reaches real positions. Keep the "
+                    "padding finite, or call fill_padding first (chapter 7)."
+                )
+            pad_value += leaks
+        return pad_value + width + neighbours + order
+
+    def pad_value(self, index: int) -> list[Leak]:
+        note = f"The model refused other pad values for {self._input(index)}."
+        refilled = replace(self.batch, filling=(index, "real steps"))
+        leaks = self.attempt(Change.PAD_VALUE, self.batch, refilled, note)
+        # Large values bring out a faint leak. They may also overflow, which proves nothing.
+        loud = [x for x in self._refill(index, "large steps") if math.isfinite(x.difference.size)]
+        return leaks + [x for x in loud if x.difference.output not in outputs_of(leaks)]
+
+    def width(self) -> list[Leak]:
+        leaks = []
+        for row in self.batch.rows:
+            if row.lengths != (widths := widths_of(self.batch.rows)):
+                leaks += self.attempt(Change.WIDTH, Trial((row,)), Trial((row,), widths), TOO_WIDE)
+        return leaks
+
+    def neighbours(self, reordered: set[str]) -> list[Leak]:
+        """Put each row in the batch. If that matters, find out what about the others does."""
+        found = []
+        for row in self.batch.rows:
+            padded = Trial((row,), widths_of(self.batch.rows))
+            before = padded if padded in self._readings else Trial((row,))
+            found += self.compare(Change.LONGER_ROW, before, self.batch)
+
+        leaks = []
+        for leak in worst_of_each(found):
+            row, name = leak.before.rows[0], leak.difference.output
+            tests = [
+                (Change.OTHER_VALUES, self.batch, replace(self.batch, only=row)),
+                (Change.BATCH_SIZE, Trial((row,)), Trial((row,) * len(self.batch.rows))),
+            ]
+            causes = [x for test in tests for x in self.attempt(*test)]
+            causes = [cause for cause in causes if cause.difference.output == name]
+            if causes and causes[0].change is Change.OTHER_VALUES:
+                leaks.append(causes[0])
+            elif name not in reordered:  # otherwise it was the row's place that mattered
+                leaks.append(causes[0] if causes else leak)
+        return leaks
+
+    def order(self) -> list[Leak]:
+        rows = self.batch.rows
+        note = "The model refused an unsorted batch, so only rows of equal length changed places."
+        # A rotation is not its own inverse, so it catches a sort that is undone with `order`.
+        orders = [rows[1:] + rows[:1], rows[::-1]]
+        orders.append(tuple(sorted(rows[::-1], key=lambda row: row.lengths, reverse=True)))
+        return [
+            leak
+            for order in orders
+            for leak in self.attempt(Change.ORDER, self.batch, Trial(order), note)
+        ]
+
+    def _is_marker(self, index: int) -> bool:
+        """Whether the pad value is a sign that the model looks for, as in ``ids != 0``.
+
+        An id is one, and so is any value the caller chose. A float 0 is one only if the smallest
+        step away from it matters. Otherwise the model is simply computing with its padding.
+        """
+        is_zero = self._is_float(index) and self.padding_values[index] == 0
+        return not is_zero or bool(self._refill(index, "almost zero"))
+
+    def _refill(self, index: int, filling: Filling) -> list[Leak]:
+        refilled = replace(self.batch, filling=(index, filling))
+        return self.attempt(Change.PAD_VALUE, self.batch, refilled) if self._is_float(index) else []
+
+    def _is_float(self, index: int) -> bool:
+        return self.batch.rows[0].inputs[index].is_floating_point()
+
+    def _input(self, index: int) -> str:
+        return f"input {index + 1}" if len(self.padding_values) > 1 else "its input"
+
+
+TOO_WIDE = (
+    "The model refused a batch that is wider than its longest row, so only longer rows could widen "
+    "it. Take widths from data.shape[1], and unpack with total_length (chapter 5)."
+)
+
+
+def outputs_of(leaks: Sequence[Leak]) -> set[str]:
+    return {leak.difference.output for leak in leaks}
+
+
+def worst_of_each(leaks: Sequence[Leak]) -> list[Leak]:
+    """One leak for each change and output: the largest, in a real sample if there is one."""
+
+    def rank(leak: Leak) -> tuple[bool, float]:
+        row, size = leak.difference.row, leak.difference.size
+        # Rounded, so that the last bits of two equal sizes cannot decide which row is named.
+        return bool(row and not row.made), float(f"{size:.2g}") if size == size else math.inf
+
+    groups: dict[tuple[Change, str], list[Leak]] = {}
+    for leak in leaks:
+        groups.setdefault((leak.change, leak.difference.output), []).append(leak)
+    return [max(group, key=rank) for group in groups.values()]
+
+
+def describe_error(error: Exception) -> str:
+    first_line = str(error).strip().partition("\n")[0]
+    return f"{type(error).__name__}: {first_line[:200]}"
