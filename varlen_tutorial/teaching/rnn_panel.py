@@ -125,13 +125,13 @@ def _draw_states(padded: Tensor, packed: Tensor, lengths: list[int]) -> Figure:
 
 def _draw_row(axes: Axes, padded: Tensor, packed: Tensor, direction: int) -> None:
     length = len(packed)
-    hatching = {"facecolor": PAD_FILL, "edgecolor": PAD_EDGE, "hatch": PAD_HATCH, "linewidth": 0}
     axes.plot(packed, "o-", color=LINE_COLOURS[0], linewidth=3, markersize=7, label="packed")
     axes.plot(padded, "x--", color=LINE_COLOURS[1], label="padded")
     ends = [0, 0] if direction else [length - 1, WIDTH - 1]
     finals = [float(packed[ends[0]]), float(padded[ends[1]])]
     axes.plot(ends, finals, "s", color=INK, markersize=12, fillstyle="none", label="final state")
-    axes.axvspan(length - 0.5, WIDTH - 0.5, label="padding", alpha=0.6, zorder=0, **hatching)
+    padding = axes.axvspan(length - 0.5, WIDTH - 0.5, label="padding", alpha=0.6, linewidth=0)
+    padding.set(facecolor=PAD_FILL, edgecolor=PAD_EDGE, hatch=PAD_HATCH)
     axes.margins(y=0.2)
     gap = f"{abs(finals[0] - finals[1]):.2f}"
     axes.set_title(f"{_DIRECTIONS[direction]}: final gap {gap}", fontweight="normal")

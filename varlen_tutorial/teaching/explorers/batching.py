@@ -59,7 +59,7 @@ class BatchingExplorer(Explorer):
         # Powers of two, from the first that holds the longest row.
         budgets = [2 ** ((max(lengths) - 1).bit_length() + i) for i in range(5)]
 
-        samplers = {
+        samplers: dict[str, dict[int, Iterable[list[int]]]] = {
             "Random": {size: _random(lengths, size) for size in _BATCH_SIZES},
             "Bucketed": {size: bucketed(batch_size=size) for size in _BATCH_SIZES},
             "Token budget": {size: bucketed(max_tokens=size) for size in budgets},
@@ -73,9 +73,9 @@ class BatchingExplorer(Explorer):
     def _still(self) -> str:
         shares: dict[str, object] = {}
         for name, epochs in self._summary["epochs"].items():
-            size = list(epochs)[1] if name == "Token budget" else "32"
+            size, unit = (list(epochs)[1], "places") if name == "Token budget" else ("32", "rows")
             padding = 1 - self._summary["tokens"] / epochs[size]["places"]
-            shares[f"{name}, {size} a batch"] = f"{padding:.0%} padding"
+            shares[f"{name}, {size} {unit} a batch"] = f"{padding:.0%} padding"
         return still.facts(shares)
 
 

@@ -109,18 +109,20 @@ class EditableExplorer(Explorer):
 
 
 def _as_labels(tokens: Tokens) -> list[list[str]]:
-    labels = []
-    for index, row in enumerate(_as_python(tokens)):
-        if not isinstance(_as_python(row), Iterable):
-            raise TypeError(
-                f"tokens[{index}] is {row!r}, but must be a list with a label for "
-                'each step, as in [["good", "dog"], ["yes"]].'
-            )
-        steps = map(_as_python, _as_python(row))
-        labels.append([f"{s:g}" if isinstance(s, float) else str(s) for s in steps])
-    return labels
+    rows = enumerate(_as_list(tokens, "tokens"))
+    return [[_as_text(step) for step in _as_list(row, f"tokens[{i}]")] for i, row in rows]
 
 
-def _as_python(value: Any) -> Any:
-    """Tensors and arrays as lists and numbers, so that a label is 3, not tensor(3)."""
-    return value.tolist() if hasattr(value, "tolist") else value
+def _as_list(values: object, name: str) -> list[Any]:
+    if isinstance(values, str) or not isinstance(values, Iterable):
+        raise TypeError(
+            f"{name} must be a list, but it is {values!r}. Give each row a list of labels, as in "
+            '[["good", "dog"], ["yes"]]. For a sentence, use .split() or list().'
+        )
+    return list(values)
+
+
+def _as_text(label: Any) -> str:
+    """A label as one would write it: 3, where ``str`` would give tensor(3.)."""
+    label = label.tolist() if hasattr(label, "tolist") else label
+    return f"{label:g}" if isinstance(label, float) else str(label)

@@ -82,10 +82,13 @@ function typedLengths(store) {
     spellcheck: false,
     onchange: apply,
   });
-  store.watch((state) => {
-    input.setAttribute("aria-invalid", Boolean(state.message) && input === document.activeElement);
-    // Text that was refused stays while the reader is mending it.
-    if (input.ariaInvalid === "false") input.value = state.lengths.join(", ");
+  let shown;
+  store.watch(({ lengths, message }) => {
+    // While the reader is typing, or mending text that was refused, only new lengths replace it.
+    const typing = input === document.activeElement && lengths === shown;
+    if (!typing) input.value = lengths.join(", ");
+    input.setAttribute("aria-invalid", typing && message !== "");
+    shown = lengths;
   });
   return h("label.typed", {}, h("b", {}, "lengths"), input);
 }

@@ -29,16 +29,18 @@ export function grid(
   { left = range(cells.length), top = range(cells[0].length) } = {},
 ) {
   const line = (...content) => h("div.line", { role: "row" }, content);
+  const gap = (role) => h("span.index", { role });
   const heads = top.map((text) => h("span.head", { role: "columnheader" }, text));
   const lines = cells.map((each, index) => {
     for (const cell of each) cell.setAttribute("role", "cell");
-    return line(h("span.index", { role: "rowheader" }, left[index]), each);
+    const heading = left ? h("span.index", { role: "rowheader" }, left[index]) : gap("none");
+    return line(heading, each);
   });
-  const corner = h("span.index", { role: "cell" });
-  return h("div.grid", { role: "table", "aria-label": name }, line(corner, heads), lines);
+  const first = line(gap(left ? "cell" : "none"), heads);
+  return h("div", { role: "table", "aria-label": name }, first, lines);
 }
 
-export const vector = (name, cells) => grid(name, [cells], { left: [""] });
+export const vector = (name, cells) => grid(name, [cells], { left: null });
 
 // The rows on a rectangle, with `filler()` in each place that has no token.
 export function rectangle(state, width, filler, side = "right") {

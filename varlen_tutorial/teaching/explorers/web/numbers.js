@@ -13,5 +13,5 @@ export const inverse = (order) => order.map((_, row) => order.indexOf(row));
 // Python for rows of these lengths, whose tokens are numbered from 1.
 export const rowsCode = (lengths) => [
   `lengths = ${pythonList(lengths)}`,
-  "rows = torch.arange(1, sum(lengths) + 1).split(lengths)",
+  "rows = torch.arange(1, sum(lengths) + 1).split(lengths)  # stand-in tokens",
 ];

@@ -56,7 +56,7 @@ function batchPicture({ runs, rows, tokens, width }, widest, tallest) {
   const box = { viewBox: `0 0 ${width} ${rows}`, preserveAspectRatio: "none", "aria-hidden": true };
   const size = `width: ${(100 * width) / widest}%; height: ${(TALLEST_PIXELS * rows) / tallest}px`;
   const drawing = h("svg.pad", { ...box, style: size }, h("path", { d: `M0 0${outline}H0z` }));
-  const shape = h("b", {}, `${rows} × ${width}`);
+  const shape = h("b", {}, `${rows} × ${width} `);
   const text = h(
     "div",
     {},
@@ -78,7 +78,7 @@ function firstBatches(state) {
   const tallest = Math.max(...batches.map(({ rows }) => rows));
   const list = h(
     "div",
-    { role: "list" },
+    { role: "list", "aria-label": "batches" },
     batches.map((batch) => batchPicture(batch, widest, tallest)),
   );
   return panel("the first batches", "rows × width, longest row on top; padding is hatched", list);

@@ -16,7 +16,9 @@ function stepsOf(lengths) {
 
 function settle(state) {
   const position = Math.min(state.position, sum(state.lengths) - 1);
-  return { position, lit: stepsOf(state.lengths).flat()[position] };
+  // A message stops the player, whose next move would clear it.
+  const playing = state.playing && !state.message;
+  return { position, playing, lit: stepsOf(state.lengths).flat()[position] };
 }
 
 function player(store) {

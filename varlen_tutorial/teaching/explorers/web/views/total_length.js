@@ -37,10 +37,9 @@ function outcome({ lengths, passed }, inputWidth, width) {
 }
 
 function draw(state) {
-  const { lengths, passed, totalLength } = state;
+  const { lengths, passed, totalLength: width } = state;
   const inputWidth = state.limits.longest;
   const longest = Math.max(...lengths);
-  const width = passed ? totalLength : longest;
   const padded = (name, to) => {
     const lost = () => range(inputWidth - to).map(() => hole(""));
     const cells = rectangle(state, to, () => padCell("0")).map((line) => [...line, ...lost()]);
@@ -62,7 +61,7 @@ function draw(state) {
       `mask = torch.arange(${inputWidth}) < torch.tensor(lengths)[:, None]`,
       "data = mask.float()  # 1 for a token, 0 for padding",
       "packed = pack_padded_sequence(data, lengths, batch_first=True, enforce_sorted=False)",
-      `output, _ = pad_packed_sequence(packed, batch_first=True${passed ? `, total_length=${totalLength}` : ""})`,
+      `output, _ = pad_packed_sequence(packed, batch_first=True${passed ? `, total_length=${width}` : ""})`,
       "tokens = output[mask]",
     ],
   };
@@ -74,8 +73,9 @@ export const render = withRows({
     const capped = (lengths) => lengths.map((length) => Math.min(length, longest));
     return { "One full row": capped([3, longest, 2]), "Short rows": capped([2, 1, 2]) };
   },
-  options: { passed: false, totalLength: null },
-  settle: (state) => ({ totalLength: state.totalLength ?? state.limits.longest }),
+  options: { passed: false },
+  // While it is off, the slider rests at the width that torch then picks.
+  settle: ({ passed, lengths }) => (passed ? {} : { totalLength: Math.max(...lengths) }),
   controls: (store) => [
     toggle(store, "passed", "pass total_length"),
     slider(store, "totalLength", "total_length", () => range(LARGEST_TOTAL_LENGTH + 1).slice(1), {

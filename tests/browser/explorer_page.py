@@ -1,0 +1,74 @@
+"""Open an explorer on a page of its own, and read what it shows."""
+
+from types import SimpleNamespace
+
+from varlen_tutorial.teaching import explorers
+
+LONG_TAILED = [1 + (row * 37) % 41 + (300 if row % 97 == 0 else 0) for row in range(700)]
+EDITABLE = [name for name in explorers.__all__ if name != "BatchingExplorer"]
+
+READ = """root => {
+  const all = (selector, parent = root) => [...parent.querySelectorAll(selector)];
+  const texts = (selector, parent) => all(selector, parent).map(each => each.textContent);
+  const byName = (role, read) => Object.fromEntries(
+    all(`[role=${role}][aria-label]`).map(each => [each.ariaLabel, read(each)]));
+  const lines = (table) => all('[role=row]', table).slice(1);
+  return {
+    lengths: all('[role=slider]').map(handle => Number(handle.ariaValueNow)),
+    grids: byName('table', table => lines(table).map(line => texts('[role=cell]', line))),
+    headings: byName('table', table => texts('[role=rowheader]', table)),
+    lists: byName('list', list => texts('[role=listitem]', list)),
+    steps: all('.vx-step').map(step => texts('.vx-cell', step)),
+    lit: texts('[aria-current]'),
+    says: texts('[role=status]')[0],
+    error: texts('.vx-raised')[0] ?? null,
+    message: texts('[role=alert]')[0],
+    code: texts('.vx-source')[0],
+  };
+}"""
+
+
+def example(name):
+    return getattr(explorers, name)([4, 2, 3] if name in EDITABLE else LONG_TAILED)
+
+
+def document(*shown, theme="light"):
+    body = "".join(explorer.to_html() for explorer in shown)
+    return (
+        f'<!doctype html><html lang="en" data-theme="{theme}"><title>Explorers</title>'
+        f'<body style="margin: 16px"><main><h1>Explorers</h1>{body}</main>'
+    )
+
+
+class Shown:
+    """One explorer in a browser."""
+
+    def __init__(self, root):
+        self.root = root
+
+    @classmethod
+    def open(cls, page, explorer):
+        page.set_content(document(explorer))
+        return cls(page.locator(".varlen-explorer"))
+
+    def read(self):
+        return SimpleNamespace(**self.root.evaluate(READ))
+
+    def type(self, lengths):
+        box = self.root.get_by_role("textbox", name="lengths")
+        box.fill(str(lengths))
+        box.press("Enter")
+        return self.read()
+
+    def press(self, button):
+        self.root.get_by_role("button", name=button, exact=True).click()
+        return self.read()
+
+    def choose(self, option, checked=True):
+        self.root.get_by_label(option).set_checked(checked)
+
+    def slide(self, name, stop):
+        self.root.get_by_role("slider", name=name, exact=True).fill(str(stop))
+
+    def handle(self, row):
+        return self.root.get_by_role("slider", name=f"Length of row {row}", exact=True)

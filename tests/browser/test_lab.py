@@ -1,0 +1,113 @@
+"""Drive an explorer and the RNN panel in a real JupyterLab, with a real kernel."""
+
+import json
+import os
+import secrets
+import subprocess
+import sys
+import time
+
+import nbformat
+import pytest
+from nbformat.v4 import new_code_cell, new_notebook, new_output
+from playwright.sync_api import expect
+
+from tests.browser.explorer_page import Shown
+from varlen_tutorial.teaching.explorers import PaddingExplorer
+
+PATIENCE = 120  # seconds, for a server and a kernel to start on a busy machine
+CELLS = [
+    "from varlen_tutorial.teaching.explorers import PaddingExplorer\n"
+    "explorer = PaddingExplorer([6, 3, 1])\n"
+    "explorer",
+    "print('Python sees', explorer.lengths)",
+    "import torch\nexplorer.lengths = torch.tensor([2, 5])",
+    "from varlen_tutorial.teaching.rnn_panel import RnnPanel\nRnnPanel('cpu')",
+]
+RUN_CELL = """async (index) => {
+  const panel = jupyterapp.shell.currentWidget;
+  await panel.sessionContext.ready;
+  panel.content.activeCellIndex = index;
+  await jupyterapp.commands.execute('notebook:run-cell');
+}"""
+
+
+def write_notebook(path):
+    """A notebook as a fresh clone has it: with a stored output, and not trusted."""
+    cells = [new_code_cell(source) for source in CELLS]
+    cells[0].outputs = [
+        new_output("display_data", {"text/html": PaddingExplorer([6, 3, 1]).to_html()})
+    ]
+    kernel = {"name": "python3", "display_name": "Python 3"}
+    nbformat.write(new_notebook(cells=cells, metadata={"kernelspec": kernel}), path)
+
+
+@pytest.fixture
+def notebook_url(browser, tmp_path):
+    write_notebook(tmp_path / "explore.ipynb")
+    folders = ["JUPYTER_CONFIG_DIR", "JUPYTER_DATA_DIR", "JUPYTER_RUNTIME_DIR", "IPYTHONDIR"]
+    token = secrets.token_hex()
+    settings = {name: str(tmp_path / name) for name in folders} | {"JUPYTER_TOKEN": token}
+    command = [
+        *(sys.executable, "-m", "jupyterlab", "--no-browser", "--allow-root"),
+        *("--ip=127.0.0.1", "--port=0", "--expose-app-in-browser"),
+        "--LabApp.extension_manager=readonly",
+        "--LabApp.news_url=None",
+        "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
+    ]
+    with subprocess.Popen(command, cwd=tmp_path, env=os.environ | settings) as server:
+        try:
+            yield f"{wait_for_address(server, tmp_path)}lab/tree/explore.ipynb?token={token}"
+        finally:
+            server.terminate()
+
+
+def wait_for_address(server, folder):
+    deadline = time.monotonic() + PATIENCE
+    # The server writes its launch page once it is listening and has written its address.
+    while not any(folder.glob("JUPYTER_RUNTIME_DIR/jpserver-*-open.html")):
+        assert server.poll() is None and time.monotonic() < deadline, "JupyterLab did not start."
+        time.sleep(0.1)
+    [details] = folder.glob("JUPYTER_RUNTIME_DIR/jpserver-*.json")
+    return json.loads(details.read_text("utf-8"))["url"]
+
+
+def test_widgets_in_jupyterlab(page, notebook_url):
+    page.set_viewport_size({"width": 1280, "height": 2000})
+    page.set_default_timeout(PATIENCE * 1000)
+    page.goto(notebook_url)
+    shown = Shown(page.locator(".varlen-explorer"))
+
+    shown.root.get_by_text("This is a still picture").wait_for()
+    assert "8 of 18 places" in shown.root.inner_text()
+    assert "vx-" not in page.locator(".jp-OutputArea-output").inner_text()
+
+    page.evaluate(RUN_CELL, 0)
+    shown.handle(0).wait_for()
+    shown.type("4 1 2")
+    shown.handle(1).focus()
+    page.keyboard.press("ArrowUp")  # JupyterLab's own use for this key is to leave the cell.
+    page.keyboard.press("ArrowRight")
+    assert shown.read().lengths == [4, 3, 2]
+    # A widget holds a change back until the kernel has taken the one before, so ask until it has.
+    for _ in range(10):
+        page.evaluate(RUN_CELL, 1)
+        printed = page.locator(".jp-OutputArea-output", has_text="Python sees").inner_text()
+        if "[4, 3, 2]" in printed:
+            break
+    assert printed.strip() == "Python sees [4, 3, 2]"
+
+    page.evaluate(RUN_CELL, 2)
+    expect(shown.root.get_by_role("textbox")).to_have_value("2, 5", timeout=PATIENCE * 1000)
+    assert shown.read().grids["data"][0] == ["a0", "a1", "0", "0", "0"]
+
+    page.evaluate(RUN_CELL, 3)
+    page.get_by_alt_text("bidirectional GRU").wait_for()
+    page.get_by_label("cell", exact=True).select_option("LSTM")
+    page.get_by_alt_text("bidirectional LSTM").wait_for()
+
+    page.evaluate(
+        "jupyterapp.commands.execute('apputils:change-theme', {theme: 'JupyterLab Dark'})"
+    )
+    card = shown.root.locator(".vx-card")
+    expect(card).to_have_css("background-color", "rgb(27, 32, 40)", timeout=PATIENCE * 1000)
