@@ -7,6 +7,7 @@ from varlen_tutorial.diagnosis.errors import Explanation, explain
 from varlen_tutorial.diagnosis.invariance import Finding, InvarianceReport, check_batch_invariance
 from varlen_tutorial.loading.collate import Collate
 from varlen_tutorial.loading.sampler import BucketBatchSampler
+from varlen_tutorial.recurrent.fast import fast_rnn
 from varlen_tutorial.recurrent.run import run_rnn
 from varlen_tutorial.recurrent.states import final_hidden, merge_directions
 from varlen_tutorial.sequences.lengths import length_mask
@@ -25,6 +26,7 @@ __all__ = [
     "Padded",
     "explain",
     "check_batch_invariance",
+    "fast_rnn",
     "fill_padding",
     "final_hidden",
     "length_mask",
