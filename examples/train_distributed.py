@@ -71,12 +71,12 @@ def train(device: torch.device) -> None:
 
             totals = torch.stack([loss.detach(), lengths.sum().to(loss)])
             dist.all_reduce(totals)  # now the loss and the tokens of all processes
-            epoch_totals += totals
 
             # DDP averages gradients over the processes. We want the mean over tokens.
             optimiser.zero_grad()
             (loss * dist.get_world_size() / totals[1].clamp(min=1)).backward()
             optimiser.step()
+            epoch_totals += totals
         if dist.get_rank() == 0:
             print(f"epoch {epoch}: loss {epoch_totals[0] / epoch_totals[1]:.3f} a token")
 

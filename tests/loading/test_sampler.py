@@ -82,8 +82,8 @@ def test_little_padding_and_fresh_batches(limits, world_size):
         for rank in range(world_size)
     ]
     first, second = ([b for s in samplers for b in epoch_of(s, e)] for e in (0, 1))
-    cells = sum(len(batch) * LONG_TAILED[batch].max() for batch in first)
-    assert 1 - LONG_TAILED.sum() / cells <= 0.05
+    places = sum(len(batch) * LONG_TAILED[batch].max() for batch in first)
+    assert 1 - LONG_TAILED.sum() / places <= 0.05
     recurring = set(map(frozenset, first)) & set(map(frozenset, second))
     assert len(recurring) <= 0.05 * len(first)
 

@@ -32,7 +32,7 @@ class BucketBatchSampler(Sampler[list[int]]):
     Args:
         lengths: The length of every row of the dataset, in dataset order.
         batch_size: The most rows in a batch.
-        max_tokens: The most cells in a padded batch: rows times longest row. Give
+        max_tokens: The most places in a padded batch: rows times longest row. Give
             this, ``batch_size`` or both.
         shuffle: If false, batches come longest first, the same in every epoch.
         seed: Chooses the shuffle. torch's own random state plays no part.
@@ -107,14 +107,16 @@ class BucketBatchSampler(Sampler[list[int]]):
         mine = np.arange(self._rank, len(edges) - 1, self._world_size)
         if self._shuffle:
             mine = random.permutation(mine)
-        self._batches = [order[edges[i] : edges[i + 1]] for i in mine]
+        self._order = order
+        self._spans = np.column_stack([edges[:-1], edges[1:]])[mine]
 
     def __iter__(self) -> Iterator[list[int]]:
         # A DataLoader may call this twice an epoch, so it must change nothing.
-        return (batch.tolist() for batch in self._batches)
+        order, (starts, ends) = self._order, self._spans.T.tolist()
+        return (order[start:end].tolist() for start, end in zip(starts, ends, strict=True))
 
     def __len__(self) -> int:
-        return len(self._batches)
+        return len(self._spans)
 
     def _cut(self, order: NDArray[np.int64]) -> list[int]:
         """Fill each batch in turn. Batch i is ``order[edges[i] : edges[i + 1]]``."""
