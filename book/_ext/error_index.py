@@ -1,0 +1,154 @@
+"""Fill in the error index page from the catalogue that ``explain`` uses.
+
+The entries become ordinary Markdown before Sphinx reads the page, so the site's search, the
+page's contents and the checks on links all see them.
+"""
+
+import json
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+from sphinx.application import Sphinx
+from sphinx.errors import ExtensionError
+
+from varlen_tutorial.diagnosis.errors import catalogue, tracebacks
+from varlen_tutorial.diagnosis.errors.catalogue import Entry
+from varlen_tutorial.diagnosis.errors.matching import best_match, ranked_wordings
+from varlen_tutorial.diagnosis.errors.wordings import GAP, NOT_COMPARED, Wording, squash
+
+PAGE = "book/errors"
+
+FINDER = """\
+```{raw} html
+<noscript><p>Pasting needs JavaScript. Use your browser's Find on this page instead.</p></noscript>
+<div id="error-finder" hidden>
+  <label for="error-text">Your traceback, or just its last line</label>
+  <textarea id="error-text" rows="5" spellcheck="false" autocomplete="off" autocapitalize="off"
+    aria-describedby="error-privacy"></textarea>
+  <div class="error-actions">
+    <button type="button" id="error-example">Try an example</button>
+    <button type="button" id="error-clear">Clear</button>
+    <span id="error-privacy">What you paste stays in your browser.</span>
+  </div>
+  <p id="error-status" role="status"></p>
+  <div id="error-answer"></div>
+</div>
+```"""
+
+ENTRY = """\
+(error-{entry.name})=
+### {entry.title}
+
+::::{{container}} error-entry
+```text
+{entry.error}
+```
+{not_reproduced}
+{cause_label}
+: {entry.cause}
+
+Fix
+: {entry.fix} See {chapter}.
+
+<details><summary>Example, and the words to look for</summary>
+
+This fails{on_a_gpu}:
+
+```python
+{entry.setup}
+
+{entry.wrong}
+```
+
+With the same first lines, this works:
+
+```python
+{entry.right}
+```
+
+This mistake can show as:
+
+{wordings}
+
+</details>
+::::
+"""
+
+
+def fill_page(app: Sphinx, docname: str, source: list[str]) -> None:
+    if docname != PAGE:
+        return
+    for file in Path(catalogue.__file__).parent.glob("topics/*.toml"):
+        app.env.note_dependency(str(file))
+    sections = []
+    for topic, entries in groupby(catalogue.entries(), key=lambda entry: entry.topic):
+        sections += [f"## {topic}\n", *(entry_markdown(app, entry) for entry in entries)]
+    source[0] = (
+        source[0]
+        .replace("<!-- error finder -->", FINDER)
+        .replace("<!-- error entries -->", "\n".join(sections))
+        .replace("<!-- error imports -->", f"```python\n{catalogue.IMPORTS}\n```")
+    )
+
+
+def entry_markdown(app: Sphinx, entry: Entry) -> str:
+    match = best_match(entry.error)
+    proven = match is not None and match.entry is entry and match.wording.certain
+    return ENTRY.format(
+        entry=entry,
+        cause_label="Cause" if proven else "Possible cause",
+        chapter=chapter_link(app, entry.chapter),
+        not_reproduced="\n*Not reproduced here: it needs a GPU.*\n" if entry.needs_cuda else "",
+        on_a_gpu=" on a GPU" if entry.needs_cuda else "",
+        wordings="\n".join(dict.fromkeys(map(wording_item, entry.wordings))),
+    )
+
+
+def chapter_link(app: Sphinx, chapter: int) -> str:
+    for docname in app.env.found_docs:
+        if docname.startswith(f"notebooks/{chapter:02}_"):
+            return f"{{doc}}`chapter {chapter} </{docname}>`"
+    raise ExtensionError(f"The error catalogue names chapter {chapter}, which is not in the book.")
+
+
+def wording_item(wording: Wording) -> str:
+    shown = {"n": "N", "same": "M", "*": "…"}
+    text = GAP.sub(lambda gap: shown.get(gap[1], gap[1].replace("|", " / ")), wording.text)
+    note = f" (reported {wording.reported}; not reproduced here)" if wording.reported else ""
+    return f"- `` {text} ``{note}"
+
+
+def finder_rules() -> dict[str, Any]:
+    """Everything that the page's script needs to give the answer that ``explain`` gives."""
+    return {
+        "cleaning": tracebacks.CLEANING,
+        "patterns": tracebacks.PATTERNS,
+        "messageLimit": tracebacks.MESSAGE_LIMIT,
+        "notCompared": NOT_COMPARED.pattern,
+        "wordings": [
+            {
+                "entry": entry.name,
+                "pattern": wording.pattern,
+                "raisedIn": squash(wording.raised_in),
+                "certain": wording.certain,
+            }
+            for entry, wording in ranked_wordings()
+        ],
+    }
+
+
+def add_finder(app: Sphinx, pagename: str, *_: object) -> None:
+    if pagename != PAGE:
+        return
+    # Inside the page, because a page opened from disk may not fetch a file.
+    rules = json.dumps(finder_rules()).replace("<", r"\u003c")
+    app.add_js_file(None, body=rules, id="error-rules", type="application/json")
+    app.add_js_file("error_index.js", loading_method="defer")
+    app.add_css_file("error_index.css")
+
+
+def setup(app: Sphinx) -> dict[str, bool]:
+    app.connect("source-read", fill_page)
+    app.connect("html-page-context", add_finder)
+    return {"parallel_read_safe": True, "parallel_write_safe": True}

@@ -1,0 +1,141 @@
+import pytest
+from axe_playwright_python.sync_playwright import Axe
+from playwright.sync_api import expect
+
+from tests.diagnosis.errors import mistakes, pastes
+from tests.diagnosis.errors.running import example_error, mistake_error
+from varlen_tutorial.diagnosis.errors.catalogue import entries
+from varlen_tutorial.diagnosis.errors.matching import best_match
+
+ENTRIES = entries()
+AMBIGUOUS = "IndexError: index out of range in self"
+
+# Enters each text in the box, and reads back the answer as [first word, linked entries].
+ANSWERS = """texts => texts.map(text => {
+    const box = document.getElementById("error-text");
+    box.value = text;
+    box.dispatchEvent(new Event("input"));
+    const status = document.getElementById("error-status");
+    const links = [...status.querySelectorAll("a")].map(link => link.hash);
+    return links.length ? [status.textContent.split(":")[0], links] : null;
+})"""
+
+
+@pytest.fixture
+def index(page, site_url):
+    page.goto(f"{site_url}book/errors.html")
+    return page
+
+
+def python_answer(text):
+    match = best_match(text)
+    if match is None:
+        return None
+    links = [f"#error-{entry.name}" for entry in (match.entry, *match.others)]
+    return ["Found" if match.wording.certain else "Possibly", links]
+
+
+def test_the_page_answers_as_explain_does(index):
+    examples = [example_error(entry) for entry in ENTRIES if not entry.needs_cuda]
+    others = [mistake_error(snippet) for snippet in mistakes.UNRELATED + mistakes.LOOK_ALIKES]
+    errors = examples + mistakes.errors() + others
+    texts = [entry.error for entry in ENTRIES] + pastes.DECOYS
+    texts += [text for error in errors for text in (pastes.python_text(error), str(error))]
+    for change in pastes.CHANGES.values():
+        texts += [change(pastes.python_text(error)) for error in examples[::4]]
+    for error in examples[:9:4]:
+        texts += [pastes.pytest_text(error, style) for style in ("long", "short", "native")]
+        texts.append(pastes.jupyter_text(error))
+    for text, shown in zip(texts, index.evaluate(ANSWERS, texts), strict=True):
+        assert shown == python_answer(text), text
+
+
+def test_hostile_megabytes_are_answered(index):
+    # The box stays out of the layout: drawing a megabyte is the browser's cost, not the search's.
+    index.evaluate("document.getElementById('error-text').hidden = true")
+    repeat = f"unit => unit.repeat({pastes.MEGABYTE} / unit.length) + '\\n' + ending"
+    script = f"([units, ending]) => ({ANSWERS})(units.map({repeat}))"
+    answers = index.evaluate(script, [pastes.HOSTILE_UNITS, f"ValueError: {pastes.KNOWN}"])
+    # After pytest's margin, a line without it is no part of the error.
+    expected = [None if unit[0:2] == "E " else "Found" for unit in pastes.HOSTILE_UNITS]
+    assert [answer and answer[0] for answer in answers] == expected
+
+
+def test_every_entry_shows_its_exact_message_its_code_and_its_chapter(index, site):
+    shown = index.eval_on_selector_all(
+        "section > .error-entry",
+        """all => all.map(entry => [
+            [...entry.querySelectorAll("pre")].map(block => block.textContent.trim()),
+            entry.querySelector("dd a").getAttribute("href"),
+            entry.textContent.toLowerCase().includes("not reproduced here"),
+        ])""",
+    )
+    for entry, (blocks, link, marked) in zip(ENTRIES, shown, strict=True):
+        assert blocks == [entry.error, f"{entry.setup}\n\n{entry.wrong}", entry.right]
+        assert link.startswith(f"../notebooks/{entry.chapter:02}_")
+        assert (site / "book" / link).is_file()
+        assert marked == any(wording.reported for wording in entry.wordings)
+
+
+def test_it_works_from_disk_by_keyboard_alone(page, site):
+    page.goto((site / "book" / "errors.html").as_uri())
+    box, answer = page.get_by_label("Your traceback"), page.locator("#error-answer")
+    box.focus()
+    page.keyboard.insert_text(AMBIGUOUS)
+    expect(answer.locator("dt").first).to_have_text("Possible cause")
+    expect(answer.get_by_text("padding_idx=10")).to_be_visible()
+
+    page.keyboard.press("Tab")
+    page.keyboard.press("Enter")  # Try an example
+    expect(box).to_have_value(ENTRIES[0].error)
+    expect(answer.locator("dt").first).to_have_text("Cause")
+
+    for key in ("Tab", "Tab", "Enter"):  # Clear
+        page.keyboard.press(key)
+    expect(box).to_be_focused()
+    expect(answer).to_be_empty()
+    expect(page.locator("#error-status")).to_be_empty()
+
+    page.keyboard.insert_text(AMBIGUOUS)
+    for key in ("Tab", "Tab", "Tab", "Enter"):  # the link to the entry
+        page.keyboard.press(key)
+    expect(page.get_by_role("heading", name="The pad id is not in")).to_be_in_viewport()
+
+
+def test_pasted_markup_stays_text(index):
+    markup = "</textarea><img id='planted' src='x'><script>throw new Error('ran')</script>"
+    for text, verdict in [(markup, "not in this index"), (f"{pastes.KNOWN} {markup}", "Found")]:
+        index.fill("#error-text", text)
+        expect(index.locator("#error-status")).to_contain_text(verdict)
+        expect(index.locator("#error-text")).to_have_value(text)
+        expect(index.locator("#planted")).to_have_count(0)
+
+
+@pytest.mark.parametrize("scheme", ["light", "dark"])
+def test_an_answer_is_accessible(page, site_url, scheme):
+    page.emulate_media(color_scheme=scheme)
+    page.goto(f"{site_url}book/errors.html")
+    page.fill("#error-text", AMBIGUOUS)
+    results = Axe().run(page, context="#error-finder")
+    assert results.violations_count == 0, results.generate_report()
+
+
+def test_it_fits_a_phone_with_everything_unfolded(index):
+    index.set_viewport_size({"width": 360, "height": 740})
+    index.fill("#error-text", AMBIGUOUS)
+    index.eval_on_selector_all("details", "all => all.forEach(details => details.open = true)")
+    assert index.evaluate("document.documentElement.scrollWidth") <= 360
+
+
+def test_the_sites_search_finds_a_message(page, site_url):
+    page.goto(f"{site_url}search.html?q=Expected more hidden states in stacked_rnn")
+    expect(page.locator("#search-results a[href*='book/errors.html']").first).to_be_visible()
+
+
+def test_only_this_page_loads_the_finder(site):
+    pages = [
+        file
+        for file in site.rglob("*.html")
+        if "_static/error_index.js?" in file.read_text("utf-8")
+    ]
+    assert pages == [site / "book" / "errors.html"]

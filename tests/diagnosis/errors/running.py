@@ -1,0 +1,64 @@
+"""Run a snippet as a reader's script, so that its traceback quotes its source."""
+
+import linecache
+import warnings
+from functools import cache
+
+from varlen_tutorial.diagnosis.errors.catalogue import IMPORTS
+
+# Short names for the snippets in mistakes.py.
+BATCH = """
+from torch.utils.data import default_collate
+
+data, lengths = torch.randn(4, 7, 3), torch.tensor([7, 5, 2, 2])
+mask = torch.arange(7) < lengths[:, None]
+rows = [row[:length] for row, length in zip(data, lengths)]
+wide_mask = torch.arange(9) < lengths[:, None]
+
+def pack(data=data, lengths=lengths, batch_first=True, **options):
+    return pack_padded_sequence(data, lengths, batch_first, **options)
+
+def attend(**masks):
+    return nn.MultiheadAttention(3, 1, batch_first=True)(data, data, data, **masks)
+
+def encoder_layer():
+    return nn.TransformerEncoderLayer(4, 2, 8, batch_first=True).eval().requires_grad_(False)
+
+def make(*sizes, **options):
+    return Cell(*(sizes or (3, 6)), batch_first=True, **options)
+
+def state(*shape, **options):
+    zeros = torch.zeros(shape, **options)
+    return (zeros, zeros) if Cell is nn.LSTM else zeros
+
+packed = pack()
+"""
+
+
+def run(source):
+    """Run the source after the catalogue's imports, and return its variables."""
+    name = f"/home/reader/script_{len(linecache.cache)}.py"
+    linecache.cache[name] = (len(source), None, source.splitlines(keepends=True), name)
+    variables = {}
+    exec(IMPORTS, variables)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        exec(compile(source, name, "exec"), variables)
+    return variables
+
+
+@cache
+def error_from(source):
+    try:
+        run(source + "\n")
+    except Exception as error:
+        return error
+    raise AssertionError(f"This did not raise:\n{source}")
+
+
+def example_error(entry):
+    return error_from(f"{entry.setup}\n{entry.wrong}")
+
+
+def mistake_error(snippet, cell="GRU"):
+    return error_from(f"{BATCH}\nCell = nn.{cell}\n{snippet}")

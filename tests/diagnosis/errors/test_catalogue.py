@@ -1,0 +1,84 @@
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+
+import varlen_tutorial
+from tests.diagnosis.errors import mistakes
+from tests.diagnosis.errors.pastes import python_text
+from tests.diagnosis.errors.running import example_error, mistake_error, run
+from varlen_tutorial.diagnosis.errors import catalogue
+from varlen_tutorial.diagnosis.errors.matching import best_match
+
+ENTRIES = catalogue.entries()
+every_entry = pytest.mark.parametrize("entry", ENTRIES, ids=lambda entry: entry.name)
+
+
+def without_counters(message):
+    """torch numbers the ragged axes j1, j2 and so on for as long as the process lives."""
+    return re.sub(r"\bj\d+", "j", message)
+
+
+@every_entry
+def test_the_example_raises_the_message_in_the_catalogue(entry):
+    if entry.needs_cuda and not torch.cuda.is_available():
+        run(f"{entry.setup}\n{entry.wrong}")  # the page says that a CPU accepts it
+        return
+    error = example_error(entry)
+    assert without_counters(f"{type(error).__name__}: {error}") == without_counters(entry.error)
+    assert best_match(python_text(error)).entry is entry
+
+
+@every_entry
+def test_the_fix_gives_the_shape_in_its_comment(entry):
+    *statements, last_line = entry.right.splitlines()
+    expression, shape = last_line.split("  # ")
+    result = run("\n".join([entry.setup, *statements, f"result = {expression}"]))["result"]
+    assert str(tuple(result.shape)) == shape
+    assert result.is_meta or result.isfinite().all()
+
+
+@every_entry
+def test_the_message_alone_leads_to_its_entry(entry):
+    for text in (entry.error, entry.error.partition(": ")[2]):
+        match = best_match(text)
+        assert entry in (match.entry, *match.others)
+
+
+@every_entry
+def test_the_entry_fits_the_book(entry):
+    assert 1 <= entry.chapter <= 12
+    code = "\n".join([entry.setup, entry.wrong, entry.right])
+    assert max(map(len, code.splitlines())) <= 88
+    # "possibly" goes in front of the cause, and puts its first letter in lower case.
+    assert re.match(r"`|[A-Z][a-z]* ", entry.cause)
+    helpers = re.findall(r"[Tt]he book's `~?(\w+)", entry.fix)
+    assert set(helpers) <= set(varlen_tutorial.__all__)
+
+
+def test_every_topic_file_is_read_and_no_name_is_used_twice():
+    folder = Path(catalogue.__file__).parent / "topics"
+    assert sorted(file.stem for file in folder.iterdir()) == sorted(catalogue.TOPIC_FILES)
+    assert len({entry.name for entry in ENTRIES}) == len(ENTRIES)
+
+
+def test_each_wording_is_raised_here_or_marked_as_reported():
+    errors = [example_error(entry) for entry in ENTRIES if not entry.needs_cuda]
+    errors += mistakes.errors() + [mistake_error(snippet) for snippet in mistakes.LOOK_ALIKES]
+    texts = [text for error in errors for text in (python_text(error), str(error))]
+    raised = {match.wording for match in map(best_match, texts) if match}
+    claimed = {wording for entry in ENTRIES for wording in entry.wordings if not wording.reported}
+    if not torch.backends.mkldnn.is_available():
+        claimed = {wording for wording in claimed if "mkldnn" not in wording.text}
+    assert claimed == raised
+
+
+def test_importing_the_package_does_not_read_the_catalogue():
+    script = (
+        "from varlen_tutorial.diagnosis.errors.catalogue import entries\n"
+        "print(entries.cache_info().currsize)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "0"

@@ -1,0 +1,71 @@
+"""The errors the book knows. ``explain`` and the error index page both read them from here.
+
+Each file in ``topics/`` is a section of that page, and each ``[entries.NAME]`` table in it
+has the fields of an ``Entry``. The tests run every entry's code.
+"""
+
+import tomllib
+from dataclasses import dataclass
+from functools import cache
+from importlib.resources import files
+
+from varlen_tutorial.diagnosis.errors.wordings import Wording
+
+TOPIC_FILES = (
+    "building_a_batch",
+    "packing",
+    "packed_sequences",
+    "unpacking",
+    "recurrent_input",
+    "recurrent_state",
+    "ids_and_labels",
+    "masks",
+    "loading",
+    "attention",
+)
+
+# What every example takes for granted.
+IMPORTS = """\
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import nn
+from torch.nn.utils.rnn import (
+    PackedSequence,
+    pack_padded_sequence,
+    pack_sequence,
+    pad_packed_sequence,
+    pad_sequence,
+)
+from torch.utils.data import DataLoader"""
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One mistake, with every way that torch is known to report it."""
+
+    name: str
+    topic: str
+    title: str
+    chapter: int
+    cause: str  # must still read well after "possibly"
+    fix: str
+    setup: str
+    wrong: str  # after ``setup``, raises ``error``
+    error: str
+    right: str  # after ``setup``, ends in a tensor of the shape in its last comment
+    wordings: tuple[Wording, ...]
+    needs_cuda: bool = False  # on a CPU, ``wrong`` does not raise
+
+
+@cache
+def entries() -> tuple[Entry, ...]:
+    """Every entry, in the order of the page. The files are read on the first call."""
+    found = []
+    for stem in TOPIC_FILES:
+        file = files(__package__) / "topics" / f"{stem}.toml"
+        topic = tomllib.loads(file.read_text(encoding="utf-8"))
+        for name, fields in topic["entries"].items():
+            wordings = tuple(Wording(**wording) for wording in fields.pop("wordings"))
+            found.append(Entry(name, topic["title"], wordings=wordings, **fields))
+    return tuple(found)
