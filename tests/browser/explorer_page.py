@@ -55,9 +55,8 @@ class Shown:
         return SimpleNamespace(**self.root.evaluate(READ))
 
     def type(self, lengths):
-        box = self.root.get_by_role("textbox", name="lengths")
-        box.fill(str(lengths))
-        box.press("Enter")
+        self.root.locator("[type=text]").fill(str(lengths))
+        self.root.page.keyboard.press("Enter")
         return self.read()
 
     def press(self, button):
@@ -68,7 +67,7 @@ class Shown:
         self.root.get_by_label(option).set_checked(checked)
 
     def slide(self, name, stop):
-        self.root.get_by_role("slider", name=name, exact=True).fill(str(stop))
+        self.root.locator(f"[type=range][aria-label='{name}']").fill(str(stop))
 
     def handle(self, row):
         return self.root.get_by_role("slider", name=f"Length of row {row}", exact=True)

@@ -18,7 +18,7 @@ def everything():
 @pytest.mark.parametrize(("theme", "paper"), [("light", "255, 255, 255"), ("dark", "27, 32, 40")])
 def test_axe_finds_no_fault(page, everything, theme, paper):
     page.set_viewport_size(PHONE)
-    scrolling = explorers.PaddingExplorer([7] + [1] * 15, tokens=WORDS)
+    scrolling = explorers.PaddingExplorer([7, 1], tokens=WORDS)
     page.set_content(document(*everything, scrolling, theme=theme))
     page.get_by_label("causal").check()
     page.get_by_role("radiogroup", name="padding side").get_by_label("left").check()

@@ -26,7 +26,6 @@ CELLS = [
 ]
 RUN_CELL = """async (index) => {
   const panel = jupyterapp.shell.currentWidget;
-  await panel.sessionContext.ready;
   panel.content.activeCellIndex = index;
   await jupyterapp.commands.execute('notebook:run-cell');
 }"""
@@ -35,9 +34,8 @@ RUN_CELL = """async (index) => {
 def write_notebook(path):
     """A notebook as a fresh clone has it: with a stored output, and not trusted."""
     cells = [new_code_cell(source) for source in CELLS]
-    cells[0].outputs = [
-        new_output("display_data", {"text/html": PaddingExplorer([6, 3, 1]).to_html()})
-    ]
+    html = PaddingExplorer([6, 3, 1], tokens=[["$x$"]]).to_html()
+    cells[0].outputs = [new_output("display_data", {"text/html": html})]
     kernel = {"name": "python3", "display_name": "Python 3"}
     nbformat.write(new_notebook(cells=cells, metadata={"kernelspec": kernel}), path)
 
@@ -79,8 +77,11 @@ def test_widgets_in_jupyterlab(page, notebook_url):
     shown = Shown(page.locator(".varlen-explorer"))
 
     shown.root.get_by_text("This is a still picture").wait_for()
-    assert "8 of 18 places" in shown.root.inner_text()
-    assert "vx-" not in page.locator(".jp-OutputArea-output").inner_text()
+    page.wait_for_function("jupyterapp.shell.currentWidget.sessionContext.isReady")
+    still = page.locator(".jp-OutputArea-output").inner_text()
+    assert "8 of 18 places" in still
+    assert "$x$" in still
+    assert "vx-" not in still
 
     page.evaluate(RUN_CELL, 0)
     shown.handle(0).wait_for()

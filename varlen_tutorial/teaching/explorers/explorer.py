@@ -32,7 +32,8 @@ class Explorer(AnyWidget):
         data = json.dumps(state, separators=(",", ":")).replace("<", r"\u003c")
         return (
             f"<style>{style}</style>\n"
-            '<div class="varlen-explorer tex2jax_ignore">\n'
+            # JupyterLab would otherwise typeset a label such as $x$.
+            '<div class="varlen-explorer mathjax_ignore">\n'
             f"<p><b>{escape(self._title)}</b></p>\n{self._still()}\n"
             "<p><i>This is a still picture. Run the cell, or allow scripts on the "
             "website, to play with it.</i></p>\n"
