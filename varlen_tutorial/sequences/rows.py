@@ -12,6 +12,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from varlen_tutorial.sequences.lengths import is_inexact
+
 _USE_COLLATE = "For samples with several fields, such as (sequence, label), use Collate."
 
 
@@ -24,17 +26,7 @@ def as_rows(sequences: Iterable[Any], dtype: torch.dtype | None = None) -> list[
         raise ValueError("sequences is empty. Give at least one row; the row may be empty.")
     rows = [_as_tensor(row, index, dtype) for index, row in enumerate(given)]
 
-    # An empty row holds no values, so it follows the others: torch.tensor([]) is float32 by chance.
-    with_values = [index for index, row in enumerate(rows) if len(row)]
-    typed = [index for index, row in enumerate(given) if _has_own_dtype(row)]
-    leaders = [index for index in typed if len(rows[index])] or with_values or typed or [0]
-    leader = max(leaders, key=lambda index: 0 if with_values else rows[index].ndim)
-    if dtype is None and not (with_values or typed):
-        dtype = torch.int64
-    elif dtype is None and leader in typed:
-        dtype = rows[leader].dtype
-    elif dtype is None:
-        dtype = reduce(torch.promote_types, (rows[index].dtype for index in with_values))
+    leader, dtype = _leader_and_dtype(given, rows, dtype)
     features, device = rows[leader].shape[1:], rows[leader].device
 
     for index, row in enumerate(rows):
@@ -48,7 +40,7 @@ def as_rows(sequences: Iterable[Any], dtype: torch.dtype | None = None) -> list[
         elif row.dtype == dtype and row.device == device:
             continue
         elif not _has_own_dtype(given[index]) and torch.can_cast(row.dtype, dtype):
-            rows[index] = _as_tensor(given[index], index, dtype).to(device)
+            rows[index] = _adapt(given[index], index, dtype).to(device)
         elif row.dtype != dtype:
             raise TypeError(
                 f"sequences[{index}] has dtype {row.dtype}, but sequences[{leader}] has {dtype}. "
@@ -60,6 +52,34 @@ def as_rows(sequences: Iterable[Any], dtype: torch.dtype | None = None) -> list[
                 "Move the rows to one device."
             )
     return rows
+
+
+def _leader_and_dtype(
+    given: list[Any], rows: list[Tensor], dtype: torch.dtype | None
+) -> tuple[int, torch.dtype]:
+    """Choose the row that the others must agree with, and the dtype of the batch."""
+    # An empty row holds no values, so it follows the others: torch.tensor([]) is float32 by chance.
+    with_values = [index for index, row in enumerate(rows) if len(row)]
+    candidates = with_values or sorted(range(len(rows)), key=lambda index: -rows[index].ndim)
+    for index in candidates:
+        if _has_own_dtype(given[index]):
+            return index, rows[index].dtype
+    if dtype is None:
+        dtypes = {rows[index].dtype for index in with_values} or {torch.int64}
+        dtype = reduce(torch.promote_types, dtypes)
+    return candidates[0], dtype
+
+
+def _adapt(numbers: Any, index: int, dtype: torch.dtype) -> Tensor:
+    """Give Python numbers their neighbours' dtype, unless they would wrap around or overflow."""
+    adapted, exact = _as_tensor(numbers, index, dtype), _as_tensor(numbers, index, torch.cdouble)
+    changed = adapted.isinf() != exact.isinf() if is_inexact(dtype) else adapted != exact
+    if changed.any():
+        raise ValueError(
+            f"sequences[{index}] holds a number that {dtype}, the other rows' dtype, cannot hold. "
+            "Pass dtype= to choose a wider one."
+        )
+    return adapted
 
 
 def _has_own_dtype(row: Any) -> bool:

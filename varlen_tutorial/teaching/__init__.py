@@ -4,7 +4,8 @@ This needs the ``notebooks`` extra. The helpers never import it.
 """
 
 from varlen_tutorial.teaching.chapter import start_chapter
+from varlen_tutorial.teaching.comparing import gap, same
 from varlen_tutorial.teaching.figures.display import show_figure
 from varlen_tutorial.teaching.printing import expect_error, show
 
-__all__ = ["expect_error", "show", "show_figure", "start_chapter"]
+__all__ = ["expect_error", "gap", "same", "show", "show_figure", "start_chapter"]

@@ -14,6 +14,8 @@ DECIMALS = 3
 def format_value(value: Any) -> str:
     """Write ``value`` with floats rounded, and without a tensor's device or ``grad_fn``."""
     if isinstance(value, Tensor):
+        if value.ndim == 0:
+            return format_value(value.item())
         values = value.detach().cpu()
         if values.is_floating_point():
             values = values.double().round(decimals=DECIMALS) + 0.0  # adding 0.0 turns -0.0 to 0.0

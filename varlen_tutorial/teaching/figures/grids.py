@@ -26,6 +26,17 @@ def padded_boxes(rows: Sequence[Sequence[object]], width: int | None = None) -> 
     ]
 
 
+def row_names(count: int) -> list[str]:
+    """The labels "row 0", "row 1" and so on."""
+    return [f"row {row}" for row in range(count)]
+
+
+def draw_arrow(axes: Axes, start: tuple[float, float], end: tuple[float, float]) -> None:
+    """Draw an arrow between two points of a grid."""
+    style = {"arrowstyle": "-|>", "color": INK, "lw": 1.3, "shrinkA": 0, "shrinkB": 0}
+    axes.annotate("", xy=end, xytext=start, arrowprops=style, annotation_clip=False)
+
+
 def draw_box(axes: Axes, x: float, y: float, box: Box, *, font_size: float = 11) -> None:
     """Draw ``box`` in the unit square whose top left corner is ``(x, y)``."""
     corner, side = (x + 0.05, y + 0.05), 0.9

@@ -1,0 +1,121 @@
+"""The built site, served under a sub-path as GitHub Pages would serve it."""
+
+import re
+import shutil
+from urllib.parse import quote, unquote, urlsplit
+
+import nbformat
+import pytest
+from axe_playwright_python.sync_playwright import Axe
+from playwright.sync_api import expect
+
+from tests.building import ROOT, build_site
+
+PAGES = re.findall(r"(?:root|file): (\S+)", (ROOT / "_toc.yml").read_text("utf-8"))
+CHAPTER = "notebooks/03_pack_sequence"
+LARGEST_PAGE = 1_500_000
+
+
+def serious_faults(page):
+    violations = Axe().run(page, context="article.bd-article").response["violations"]
+    return [
+        f"{violation['id']}: {node['html'][:150]} {node['failureSummary'][:250]}"
+        for violation in violations
+        if violation["impact"] in ("serious", "critical")
+        for node in violation["nodes"]
+    ]
+
+
+@pytest.mark.parametrize("name", PAGES)
+def test_a_page_is_whole_light_and_accessible(page, site, site_url, name):
+    failed = []
+    page.on("response", lambda response: response.ok or failed.append(response.url))
+    page.goto(f"{site_url}{name}.html")
+    assert failed == []
+
+    def file_of(url):
+        return site / unquote(urlsplit(url.removeprefix(site_url)).path)
+
+    links = page.eval_on_selector_all("a[href]", "all => all.map(link => link.href)")
+    local = [link for link in links if link.startswith("http://127.0.0.1")]
+    assert [url for url in local if not (url.startswith(site_url) and file_of(url).exists())] == []
+
+    images = page.eval_on_selector_all("article img", "all => all.map(i => [i.src, i.alt])")
+    assert all(" " in alt for _, alt in images)
+    files = [file_of(url) for url in (page.url, *dict(images)) if url.startswith(site_url)]
+    assert sum(file.stat().st_size for file in files) < LARGEST_PAGE
+
+    page.add_style_tag(content="* { transition: none !important }")
+    page.eval_on_selector_all("article details", "all => all.forEach(fold => fold.open = true)")
+    for scheme in ("light", "dark"):
+        page.emulate_media(color_scheme=scheme)
+        expect(page.locator("html")).to_have_attribute("data-theme", scheme)
+        assert serious_faults(page) == []
+
+    page.set_viewport_size({"width": 390, "height": 800})
+    page.wait_for_function("document.documentElement.scrollWidth <= 391", timeout=3000)
+
+
+def test_the_front_door_leads_to_a_working_explorer(page, site_url):
+    page.goto(site_url)
+    expect(page.locator(".varlen-explorer").get_by_role("button", name="Reset")).to_be_visible()
+
+
+def test_the_phone_menu_opens(page, site_url):
+    page.set_viewport_size({"width": 390, "height": 800})
+    page.goto(f"{site_url}{CHAPTER}.html")
+    page.locator("button.primary-toggle:visible").click()
+    expect(page.get_by_role("link", name="Glossary")).to_be_visible()
+
+
+@pytest.mark.parametrize(
+    ("query", "wanted"),
+    [
+        ("enforce_sorted", "04_pack_padded_sequence"),
+        ("total_length", "05_pad_packed_sequence"),
+        ("expected sequence of length 3 at dim 1 (got 2)", "01_ragged_input"),
+        ("expected sequence of length 3 at dim 1 (got 2)", "errors"),
+    ],
+)
+def test_search_puts_the_right_page_near_the_top(page, site_url, query, wanted):
+    page.goto(f"{site_url}search.html?q={quote(query)}")
+    expect(page.locator(".search-summary")).to_contain_text("finished")
+    found = page.eval_on_selector_all("ul.search li > a", "all => all.map(link => link.pathname)")
+    assert any(wanted in path for path in found[:3]), found
+
+
+def test_each_chapter_downloads_as_its_notebook(site):
+    for name in (name for name in PAGES if name.startswith("notebooks/")):
+        assert f'href="../_sources/{name}.ipynb"' in (site / f"{name}.html").read_text("utf-8")
+        downloaded = nbformat.read(site / "_sources" / f"{name}.ipynb", 4)
+        assert downloaded == nbformat.read(ROOT / f"{name}.ipynb", 4)
+
+
+def test_the_cheat_sheet_prints_on_one_sheet(page, site_url):
+    page.goto(f"{site_url}book/cheat_sheet.html")
+    for paper in ("A4", "Letter"):
+        assert len(re.findall(rb"/Type /Page\b", page.pdf(format=paper))) == 1
+
+
+def test_launch_buttons_appear_only_with_a_repository_url(tmp_path):
+    source = tmp_path / "source"
+    shutil.copytree(ROOT / "book", source / "book")
+    (source / "notebooks").mkdir()
+    shutil.copy(ROOT / f"{CHAPTER}.ipynb", source / "notebooks")
+    (source / "_toc.yml").write_text(f"format: jb-book\nroot: {CHAPTER}\n")
+    # With one chapter built, its links to the others lead nowhere.
+    config = (ROOT / "_config.yml").read_text("utf-8") + "    suppress_warnings: [myst]\n"
+    marks = [
+        "colab.research.google.com/github/owner/book/blob/main/notebooks/03_pack_sequence.ipynb",
+        "mybinder.org/v2/gh/owner/book/main",
+        "git+https://github.com/owner/book@main",
+    ]
+
+    def build_with(setting, folder):
+        edited = re.sub(r"(?m)^  (# )?url: .*$", setting, config)
+        (source / "_config.yml").write_text(edited, "utf-8")
+        return (build_site(source, tmp_path / folder) / f"{CHAPTER}.html").read_text("utf-8")
+
+    published = build_with("  url: https://github.com/owner/book.git", "with")
+    assert [mark for mark in marks if mark not in published] == []
+    assert not re.search("colab|binder|%pip", build_with("", "without"), re.IGNORECASE)

@@ -1,0 +1,71 @@
+import runpy
+import shutil
+import sys
+
+import nbformat
+import pytest
+from nbformat.v4 import new_code_cell, new_notebook
+
+import run
+from tests.building import ROOT
+
+
+@pytest.fixture
+def calls(tmp_path, monkeypatch):
+    """The programs that run.py starts in an empty clone, recorded and not run."""
+    for name in ("requirements.txt", "pyproject.toml"):
+        shutil.copy(ROOT / name, tmp_path)
+    scripts = tmp_path / ".venv" / "bin"
+    for name, path in {"ROOT": tmp_path, "VENV": scripts.parent, "SCRIPTS": scripts}.items():
+        monkeypatch.setattr(run, name, path)
+    calls = []
+
+    def record(command, **options):
+        calls.append(" ".join(command[1:]))
+        scripts.mkdir(parents=True, exist_ok=True)
+        (scripts / "pip").touch()
+        return int("--failing" in command)
+
+    monkeypatch.setattr(run.subprocess, "call", record)
+    return calls
+
+
+def type_in(monkeypatch, *words):
+    monkeypatch.setattr(sys, "argv", ["run.py", *words])
+    run.main()
+
+
+def test_it_installs_once_and_again_when_the_requirements_change(calls, monkeypatch, tmp_path):
+    for _ in range(2):
+        type_in(monkeypatch, "book", "--no-serve")
+    (tmp_path / "requirements.txt").write_text("numpy")
+    type_in(monkeypatch, "book", "--no-serve")
+    programs = [call.removeprefix("-m ").split()[0] for call in calls]
+    assert programs == ["venv", "pip", "build", "build", "pip", "build"]
+    assert "--warningiserror" in calls[-1]
+
+
+def test_a_failing_program_fails_the_command(calls, monkeypatch):
+    with pytest.raises(SystemExit, match="Failed: Running the examples"):
+        type_in(monkeypatch, "test", "--failing")
+
+
+def test_a_mistyped_option_stops_before_any_work(calls, monkeypatch, capsys):
+    with pytest.raises(SystemExit):
+        type_in(monkeypatch, "book", "--noserve")
+    assert calls == []
+    assert "--noserve" in capsys.readouterr().err
+
+
+def test_refresh_stores_outputs_without_progress_bars_or_widget_references(tmp_path):
+    code = "import sys, ipywidgets; print('bar', file=sys.stderr); ipywidgets.Label('kept')"
+    path = tmp_path / "chapter.ipynb"
+    cell = new_code_cell(code, metadata={"tags": ["progress"], "scrolled": True})
+    nbformat.write(new_notebook(cells=[cell]), path)
+    runpy.run_path(ROOT / "book" / "_tools" / "refresh.py")["refresh"](path)
+    notebook = nbformat.read(path, 4)
+    assert [output.data for output in notebook.cells[0].outputs] == [
+        {"text/plain": "Label(value='kept')"}
+    ]
+    assert notebook.cells[0].metadata == {"tags": ["progress"]}
+    assert "widgets" not in notebook.metadata
