@@ -11,6 +11,13 @@ from tests.browser.explorer_page import LONG_TAILED, Shown
 from varlen_tutorial.teaching import explorers
 
 
+@pytest.fixture(scope="module")
+def page(browser):
+    """One tab for all these tests, because opening one costs more than most of them."""
+    with browser.new_page(viewport={"width": 800, "height": 600}) as tab:
+        yield tab
+
+
 def batches(count, shortest=1, longest=12):
     """The edge cases, and then ``count`` random batches."""
     rng = random.Random(count)

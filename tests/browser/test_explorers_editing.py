@@ -110,16 +110,16 @@ def test_adding_and_removing_rows(shown):
     assert "at least one row" in shown.press("Remove row").message
 
 
-@pytest.mark.parametrize("name", EDITABLE)
-def test_every_preset_applies_and_reset_undoes_everything(page, name):
-    shown = Shown.open(page, example(name))
-    first = shown.read()
-    presets = shown.root.get_by_role("group", name="Presets").get_by_role("button")
-    seen = [shown.press(preset) for preset in presets.all_text_contents()]
-    assert len({str(each.lengths) for each in [first, *seen]}) == 1 + len(seen) >= 3
-    for option in shown.root.locator(".vx-option:last-child, .vx-controls > .vx-option").all():
-        option.click()
-    assert shown.press("Reset") == first
+def test_every_preset_applies_and_reset_undoes_everything(page):
+    for name in EDITABLE:
+        shown = Shown.open(page, example(name))
+        first = shown.read()
+        presets = shown.root.get_by_role("group", name="Presets").get_by_role("button")
+        seen = [shown.press(preset) for preset in presets.all_text_contents()]
+        assert len({str(each.lengths) for each in [first, *seen]}) == 1 + len(seen) >= 3, name
+        for option in shown.root.locator(".vx-option:last-child, .vx-controls > .vx-option").all():
+            option.click()
+        assert shown.press("Reset") == first, name
 
 
 def test_the_player_steps_plays_and_stops_at_the_end(page):
