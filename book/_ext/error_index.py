@@ -51,7 +51,7 @@ ENTRY = """\
 Fix
 : {entry.fix} See {chapter}.
 
-<details><summary>Example, and the words to look for</summary>
+<details><summary>Example and other wordings</summary>
 
 This fails{on_a_gpu}:
 
@@ -67,7 +67,7 @@ With the same first lines, this works:
 {entry.right}
 ```
 
-This mistake can show as:
+The words to look for:
 
 {wordings}
 
@@ -114,7 +114,7 @@ def chapter_link(app: Sphinx, chapter: int) -> str:
 
 def wording_item(wording: Wording) -> str:
     shown = {"n": "N", "same": "M", "*": "…"}
-    text = GAP.sub(lambda gap: shown.get(gap[1], gap[1].replace("|", " / ")), wording.text)
+    text = GAP.sub(lambda gap: shown.get(gap[1], gap[0].replace("|", " or ")), wording.text)
     note = f" (reported {wording.reported}; not reproduced here)" if wording.reported else ""
     return f"- `` {text} ``{note}"
 

@@ -102,9 +102,11 @@
         "That error is not in this index. If it is cut short, paste it down to its last line.",
       ];
     }
-    if (match.certain) return ["Found: ", linkTo(match.entry), "."];
-    const others = match.others.flatMap((entry) => [" Or: ", linkTo(entry), "."]);
-    return ["Possibly: ", linkTo(match.entry), ". Other mistakes give this message too.", ...others];
+    if (match.certain) return ["Found: ", linkTo(match.entry)];
+    const newLine = () => document.createElement("br");
+    const others = match.others.flatMap((entry) => [newLine(), "Or: ", linkTo(entry)]);
+    const doubt = "Other mistakes give this message too.";
+    return ["Possibly: ", linkTo(match.entry), newLine(), doubt, ...others];
   }
 
   const box = byId("error-text");

@@ -1,6 +1,7 @@
 """Run a snippet as a reader's script, so that its traceback quotes its source."""
 
 import linecache
+import traceback
 import warnings
 from functools import cache
 
@@ -52,6 +53,7 @@ def error_from(source):
     try:
         run(source + "\n")
     except Exception as error:
+        traceback.clear_frames(error.__traceback__)  # lets a DataLoader stop its worker
         return error
     raise AssertionError(f"This did not raise:\n{source}")
 

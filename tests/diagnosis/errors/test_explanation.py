@@ -1,7 +1,5 @@
 import pytest
-import torch
 from IPython.lib.pretty import pretty
-from torch.utils.data import DataLoader
 
 from tests.diagnosis.errors import mistakes
 from tests.diagnosis.errors.pastes import KNOWN
@@ -54,10 +52,9 @@ def test_messages_from_a_gpu_or_an_older_torch(name, message):
 
 
 def test_an_error_wrapped_by_a_worker():
-    loader = DataLoader([torch.ones(2, 3), torch.ones(5, 3)], batch_size=2, num_workers=1)
-    with pytest.raises(RuntimeError, match="in DataLoader worker process") as caught:
-        list(loader)
-    for found in (explain(caught.value), explain(str(caught.value))):
+    error = mistake_error("list(DataLoader(rows[::-1], batch_size=4, num_workers=1))")
+    assert "in DataLoader worker process" in str(error)
+    for found in (explain(error), explain(str(error))):
         assert (found.title, found.certain) == (TITLES["stack-ragged"], True)
 
 
