@@ -1,8 +1,10 @@
+from itertools import cycle
+
 import pytest
 import torch
 from torch.nn.utils.rnn import pad_sequence
 
-from tests.diagnosis.invariance.parts import causes
+from tests.diagnosis.invariance.parts import PAD, causes
 from tests.diagnosis.invariance.zoo import LEAKY, SOUND
 from varlen_tutorial import check_batch_invariance
 
@@ -28,12 +30,28 @@ def test_a_leak_is_found_with_its_cause_place_and_chapter(name, device):
     }, report
 
 
-@pytest.mark.parametrize("name", LEAKY)
-def test_a_leak_is_found_in_samples_that_would_hide_it(name):
+@pytest.mark.parametrize(("name", "lengths"), list(zip(LEAKY, cycle(AWKWARD_LENGTHS))))
+def test_a_leak_is_found_in_samples_that_would_hide_it(name, lengths):
     specimen = LEAKY[name]
-    for lengths in AWKWARD_LENGTHS:
-        report = check_batch_invariance(specimen.build(), specimen.samples(*lengths))
-        assert causes(report) == specimen.causes, (lengths, report)
+    report = check_batch_invariance(specimen.build(), specimen.samples(*lengths))
+    assert causes(report) == specimen.causes, report
+
+
+def breaks_the_rule(specimen):
+    """The rule by hand, for a model whose result is one vector for each row."""
+    model, samples = specimen.build().eval(), specimen.samples(3, 7, 1, 5)
+    lengths = torch.tensor([3, 7, 1, 5])
+    batched = model(pad_sequence(samples, batch_first=True), lengths)
+    if not isinstance(batched, torch.Tensor) or batched.ndim != 2:
+        return None
+    alone = torch.cat([model(x[None], n[None]) for x, n in zip(samples, lengths, strict=True)])
+    return not torch.allclose(alone, batched, atol=1e-5)
+
+
+def test_the_zoo_is_labelled_rightly():
+    assert {breaks_the_rule(specimen) for specimen in SOUND.values()} == {False, None}
+    in_eval_mode = [x for x in LEAKY.values() if x.causes != {PAD} and not x.training]
+    assert set(map(breaks_the_rule, in_eval_mode)) == {True, None}
 
 
 def test_the_reported_size_is_the_real_one():

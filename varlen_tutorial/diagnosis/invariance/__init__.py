@@ -7,16 +7,18 @@ Start at ``check.py``. The other files are in the order in which it needs them:
     modules.py      the ``nn.Module``s behind a callable
     state.py        saving and restoring what a forward pass can change
     runner.py       calling the model, from the same state every time
+    rounding.py     how coarsely the model rounds
     lineup.py       which rows can take part
     outputs.py      whatever the model returned, as named tensors
     layouts.py      which part of an output belongs to which row
     reader.py       each row's real values
     tolerance.py    telling a difference from rounding
     probes.py       the experiments in eval mode
+    blind_spots.py  what the experiments could not have shown
     training.py     the experiments in training mode
     tracing.py      the first submodule that goes wrong
     fixes.py        the likely fix, and its chapter
-    findings.py     leaks and blind spots, in words
+    findings.py     the leaks, in words
     report.py       the findings, as text and as HTML
 """
 

@@ -8,7 +8,8 @@ from typing import Any
 
 from torch.nn.parameter import is_lazy
 
-from varlen_tutorial.diagnosis.invariance.findings import blind_spots, leak_findings, not_checked
+from varlen_tutorial.diagnosis.invariance.blind_spots import blind_spots, unjudgeable
+from varlen_tutorial.diagnosis.invariance.findings import leak_findings
 from varlen_tutorial.diagnosis.invariance.lineup import choose_rows
 from varlen_tutorial.diagnosis.invariance.modules import modules_of
 from varlen_tutorial.diagnosis.invariance.probes import Probes, describe_error, outputs_of
@@ -125,38 +126,19 @@ def _check(
     tolerance = Tolerance(reader, Trial(rows), runner.epsilon, relative)
     probes = Probes(reader, tolerance, runner.padding_values)
 
-    unrepeatable = probes.unrepeatable()
     leaks = probes.all_leaks()
-    doubtful = {name for name in outputs_of(leaks) if reader.layouts[name].doubt}
-    for name, layout in reader.layouts.items():
-        if name in unrepeatable:
-            message = f"{name} changes when the same batch runs twice in eval mode."
-            unchecked.append(not_checked(message, _UNREPEATABLE, name))
-        elif name in doubtful:
-            message = f"{name} {layout.doubt}, so its rows cannot be told apart."
-            unchecked.append(not_checked(message, _DOUBTFUL, name))
-        elif layout.kind == "total":
-            probes.notes[name] = f"{name} has no batch axis, so its rows were kept together."
-    leaks = [leak for leak in leaks if leak.difference.output not in unrepeatable | doubtful]
-
-    clean = set(reader.layouts) - outputs_of(leaks) - unrepeatable - doubtful
+    unchecked += unjudgeable(probes, outputs_of(leaks))
+    unjudged = {finding.output for finding in unchecked}
+    leaks = [leak for leak in leaks if leak.difference.output not in unjudged]
+    clean = [name for name in reader.layouts if name not in outputs_of(leaks) | unjudged]
     unchecked += blind_spots(probes, clean)
+
     if check_training and clean and runner.modules:
         try:
-            leaks += training_leaks(probes, runner, relative, set(reader.layouts) - clean)
+            leaks += training_leaks(probes, runner, relative, clean)
         except Exception as error:
-            probes.notes["training"] = f"Training mode was not probed: {describe_error(error)}"
+            probes.notes.append(f"Training mode was not probed. It raised {describe_error(error)}")
     if len(samples) > MOST_SAMPLES:
-        probes.notes["samples"] = f"{MOST_SAMPLES} of the {len(samples)} samples were used."
-    findings = (*leak_findings(leaks, runner, rows), *unchecked)
-    return InvarianceReport(findings, tuple(probes.notes.values()), tuple(reader.layouts))
-
-
-_UNREPEATABLE = (
-    "Start every call from a fresh state, and draw no random numbers in eval mode: F.dropout "
-    "needs training=self.training."
-)
-_DOUBTFUL = (
-    "If it should have one entry for each row, look for a missing batch_first=True or a reduction "
-    "over dim 0. Otherwise leave it out of what you return, or describe it with axes=."
-)
+        probes.notes.append(f"{MOST_SAMPLES} of the {len(samples)} samples were used.")
+    findings = (*leak_findings(leaks, runner, probes), *unchecked)
+    return InvarianceReport(findings, tuple(probes.notes), tuple(reader.layouts))

@@ -31,6 +31,7 @@ class Layout:
     ndim: int = 0
     doubt: str = ""
     """Why a mismatch may be our misreading and not a leak, if it may."""
+    declared: bool = False
     time_axes: dict[int, int] = field(default_factory=dict)
     """For an axis that has padding even when a row is alone, the input whose steps it follows."""
 
@@ -103,11 +104,11 @@ def declared_layout(name: str, axes: str, value: Value, rows: int, inputs: int) 
     steps = {"T": 0} | {f"T{index + 1}": index for index in range(inputs)}
     time_axes = {axis: steps[label] for axis, label in enumerate(names) if label in steps}
     if "B" not in names:
-        return Layout("total", time_axes=time_axes)
+        return Layout("total", declared=True, time_axes=time_axes)
     axis = names.index("B")
     if value.shape[axis] != rows:
         raise ValueError(
             f"axes describes {name} as {axes!r}, but for {rows} rows its shape is "
             f"{tuple(value.shape)}. B must be the axis with one entry for each row."
         )
-    return Layout("blocks", axis, value.ndim, time_axes=time_axes)
+    return Layout("blocks", axis, value.ndim, declared=True, time_axes=time_axes)

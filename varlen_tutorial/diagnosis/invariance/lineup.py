@@ -1,10 +1,10 @@
-"""Choosing the rows for the batch. Each must be able to run alone, or there is nothing to compare."""
+"""Choosing the rows for the batch. Each must run alone, or there is nothing to compare it with."""
 
 from contextlib import suppress
 
 from torch import Tensor
 
-from varlen_tutorial.diagnosis.invariance.findings import not_checked
+from varlen_tutorial.diagnosis.invariance.blind_spots import not_checked
 from varlen_tutorial.diagnosis.invariance.outputs import walk
 from varlen_tutorial.diagnosis.invariance.probes import describe_error
 from varlen_tutorial.diagnosis.invariance.report import Finding
@@ -19,8 +19,8 @@ from varlen_tutorial.diagnosis.invariance.runner import Runner
 from varlen_tutorial.diagnosis.invariance.trials import Trial
 
 _ALONE = (
-    "A sequence must work as a batch of one, with no padding. If the model needs a least or a fixed "
-    "width, pad to it inside the model. Or leave this sample out."
+    "A sequence must work as a batch of one, with no padding. If the model needs a minimum or "
+    "a fixed width, pad to it inside the model. Or leave this sample out."
 )
 
 

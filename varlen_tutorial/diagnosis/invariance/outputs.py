@@ -5,12 +5,13 @@ from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import fields, is_dataclass
 from numbers import Number
-from types import SimpleNamespace
+from types import NoneType, SimpleNamespace
 from typing import Any, TypeAlias
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.distributions import Distribution
 from torch.nn.utils.rnn import PackedSequence, pad_packed_sequence
 
 Value: TypeAlias = Tensor | list[Tensor] | None
@@ -27,13 +28,13 @@ def walk(value: Any, name: str = "output", stop: Collection[str] = ()) -> Iterat
 
 def _contents(value: Any) -> dict[str, Any] | None:
     """A container's items, under the code that would reach them. None for anything else."""
-    if isinstance(value, PackedSequence):
+    if isinstance(value, PackedSequence | torch.Size):
         return None
     if isinstance(value, Mapping):
         return {f"[{key!r}]": item for key, item in value.items()}
     if is_dataclass(value):
         return {f".{field.name}": getattr(value, field.name) for field in fields(value)}
-    if isinstance(value, SimpleNamespace):
+    if isinstance(value, SimpleNamespace | Distribution):
         return {f".{key}": item for key, item in vars(value).items()}
     if isinstance(value, tuple) and hasattr(value, "_fields"):
         return {f".{key}": item for key, item in zip(value._fields, value, strict=True)}
@@ -61,7 +62,7 @@ def flatten(output: Any, row_lists: Collection[str] = (), name: str = "output") 
                 parts = [row.get(suffix, torch.empty(0)) for row in rows]
                 tensors = [part for part in parts if isinstance(part, Tensor)]
                 values[f"{path}[:]{suffix}"] = tensors if len(tensors) == len(parts) else None
-        elif item is not None and _contents(item) is None:
+        elif not isinstance(item, NoneType | torch.Size) and _contents(item) is None:
             values[path] = _copy(item)
     return values
 

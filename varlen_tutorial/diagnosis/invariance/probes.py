@@ -9,8 +9,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from varlen_tutorial.diagnosis.invariance.reader import Reader, Reading
+from varlen_tutorial.diagnosis.invariance.rows import longest_first
 from varlen_tutorial.diagnosis.invariance.tolerance import Difference, Tolerance
 from varlen_tutorial.diagnosis.invariance.trials import Change, Filling, Trial, widths_of
+
+_TOO_WIDE = (
+    "The model refused a batch that is wider than its longest row, so only longer rows could widen "
+    "it. Take widths from data.shape[1], and unpack with total_length (chapter 5)."
+)
 
 
 @dataclass(frozen=True)
@@ -29,7 +35,8 @@ class Probes:
     def __init__(self, reader: Reader, tolerance: Tolerance, padding: Sequence[float]) -> None:
         self.reader, self.tolerance, self.padding_values = reader, tolerance, padding
         self.batch = tolerance.batch
-        self.notes: dict[str, str] = {}
+        self.notes: list[str] = []
+        self.can_widen = True
         self.markers: set[int] = set()
         """The inputs whose padding the model recognises by its value."""
         self._readings: dict[Trial, Reading] = {self.batch: tolerance.reference}
@@ -46,14 +53,16 @@ class Probes:
         try:
             return self.compare(change, before, after)
         except Exception as error:
-            if note:
-                self.notes.setdefault(note, f"{note} It raised {describe_error(error)}")
+            if note and not any(known.startswith(note) for known in self.notes):
+                self.notes.append(f"{note} It raised {describe_error(error)}")
             return []
 
-    def unrepeatable(self) -> set[str]:
-        """The outputs that change when nothing else does."""
-        leaks = self.compare(Change.ORDER, self.batch, replace(self.batch, twice=True))
-        return outputs_of(leaks)
+    def unrepeatable(self, *, twice: bool) -> set[str]:
+        """The outputs that change when the batch runs again, or when it runs ``twice`` in a row."""
+        again = self.reader.read(replace(self.batch, twice=twice))
+        # Randomness would have been measured as noise, so that allowance is left out.
+        differences = self.tolerance.differences(self.tolerance.reference, again, noisy=False)
+        return {difference.output for difference in differences}
 
     def all_leaks(self) -> list[Leak]:
         width, order = self.width(), self.order()
@@ -62,15 +71,16 @@ class Probes:
         pad_value = []
         for index, value in enumerate(self.padding_values):
             leaks = self.pad_value(index)
-            if outputs_of(leaks) - leaky and self._is_marker(index):
+            if leaks and self._is_marker(index):
                 self.markers.add(index)
-                self.notes[f"marker {index}"] = (
+            if index in self.markers and outputs_of(leaks) - leaky:
+                self.notes.append(
                     f"The model relies on the padding of {self._input(index)} being {value}. That "
                     "keeps the rule as long as you pad with it, and no real step equals it."
                 )
                 leaks = [leak for leak in leaks if leak.difference.output in leaky]
             elif not (leaks or leaky) and self._refill(index, "nan"):
-                self.notes[f"nan {index}"] = (
+                self.notes.append(
                     f"NaN in the padding of {self._input(index)} reaches real positions. Keep the "
                     "padding finite, or call fill_padding first (chapter 7)."
                 )
@@ -86,18 +96,26 @@ class Probes:
         return leaks + [x for x in loud if x.difference.output not in outputs_of(leaks)]
 
     def width(self) -> list[Leak]:
-        leaks = []
-        for row in self.batch.rows:
-            if row.lengths != (widths := widths_of(self.batch.rows)):
-                leaks += self.attempt(Change.WIDTH, Trial((row,)), Trial((row,), widths), TOO_WIDE)
-        return leaks
+        widths = widths_of(self.batch.rows)
+        try:
+            return [
+                leak
+                for row in self.batch.rows
+                if row.lengths != widths
+                for leak in self.compare(Change.WIDTH, Trial((row,)), Trial((row,), widths))
+            ]
+        except Exception as error:
+            # No row counts then: a mask of width 1 would broadcast where the others raised.
+            self.can_widen = False
+            self.notes.append(f"{_TOO_WIDE} It raised {describe_error(error)}")
+            return []
 
     def neighbours(self, reordered: set[str]) -> list[Leak]:
         """Put each row in the batch. If that matters, find out what about the others does."""
         found = []
         for row in self.batch.rows:
             padded = Trial((row,), widths_of(self.batch.rows))
-            before = padded if padded in self._readings else Trial((row,))
+            before = padded if self.can_widen and padded in self._readings else Trial((row,))
             found += self.compare(Change.LONGER_ROW, before, self.batch)
 
         leaks = []
@@ -119,8 +137,8 @@ class Probes:
         rows = self.batch.rows
         note = "The model refused an unsorted batch, so only rows of equal length changed places."
         # A rotation is not its own inverse, so it catches a sort that is undone with `order`.
-        orders = [rows[1:] + rows[:1], rows[::-1]]
-        orders.append(tuple(sorted(rows[::-1], key=lambda row: row.lengths, reverse=True)))
+        # Sorting the reversed rows swaps only the ties, which every model accepts.
+        orders = [rows[1:] + rows[:1], rows[::-1], longest_first(rows[::-1])]
         return [
             leak
             for order in orders
@@ -147,12 +165,6 @@ class Probes:
         return f"input {index + 1}" if len(self.padding_values) > 1 else "its input"
 
 
-TOO_WIDE = (
-    "The model refused a batch that is wider than its longest row, so only longer rows could widen "
-    "it. Take widths from data.shape[1], and unpack with total_length (chapter 5)."
-)
-
-
 def outputs_of(leaks: Sequence[Leak]) -> set[str]:
     return {leak.difference.output for leak in leaks}
 
@@ -161,9 +173,9 @@ def worst_of_each(leaks: Sequence[Leak]) -> list[Leak]:
     """One leak for each change and output: the largest, in a real sample if there is one."""
 
     def rank(leak: Leak) -> tuple[bool, float]:
-        row, size = leak.difference.row, leak.difference.size
+        row, size = leak.difference.row, leak.difference.rounded
         # Rounded, so that the last bits of two equal sizes cannot decide which row is named.
-        return bool(row and not row.made), float(f"{size:.2g}") if size == size else math.inf
+        return bool(row and not row.made), math.inf if math.isnan(size) else size
 
     groups: dict[tuple[Change, str], list[Leak]] = {}
     for leak in leaks:

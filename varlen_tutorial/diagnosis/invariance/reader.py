@@ -27,8 +27,9 @@ class Reader:
         self, run: Callable[[Trial], Any], rows: tuple[Row, ...], axes: Mapping[str, str]
     ) -> None:
         self.run, self.rows = run, rows
-        self.row_lists = lists_of_rows(run(Trial(rows)), run(Trial((rows[0], *rows))))
-        batch, grown = self.values(Trial(rows)), self.values(Trial((rows[0], *rows)))
+        whole, one_more = run(Trial(rows)), run(Trial((rows[0], *rows)))
+        self.row_lists = lists_of_rows(whole, one_more)
+        batch, grown = flatten(whole, self.row_lists), flatten(one_more, self.row_lists)
         self.alone = {row: self.values(Trial((row,))) for row in rows}
         if unknown := [name for name in axes if name not in batch]:
             raise ValueError(f"axes names {unknown[0]}, but the outputs are {', '.join(batch)}.")
@@ -42,10 +43,15 @@ class Reader:
             elif value is not None:
                 alone = [self.alone[row].get(name) for row in rows]
                 self.layouts[name] = find_layout(value, grown.get(name), alone)
-        self._find_awkward_time_axes(skip=axes)
+        self._find_awkward_time_axes()
 
     def values(self, trial: Trial) -> dict[str, Value]:
         return flatten(self.run(trial), self.row_lists)
+
+    def is_floating(self, name: str) -> bool:
+        value = self.alone[self.rows[0]].get(name)
+        first = value[0] if isinstance(value, list) else value
+        return first is not None and first.is_floating_point()
 
     def read(self, trial: Trial) -> Reading:
         is_alone = trial == Trial(trial.rows[:1])
@@ -77,7 +83,7 @@ class Reader:
             shape[axis] = min(shape[axis], row.lengths[index])
         return shape
 
-    def _find_awkward_time_axes(self, skip: Mapping[str, str]) -> None:
+    def _find_awkward_time_axes(self) -> None:
         """Find the axes on which the shape of a row alone does not say where its steps end."""
         reference = self.read(Trial(self.rows))
         for index in range(len(self.rows[0].inputs)):
@@ -93,11 +99,11 @@ class Reader:
                     and before.ndim == after.ndim == layout.ndim
                     and before.shape == after.shape
                 }
-                for axis in range(layout.ndim if name not in skip else 0):
-                    if _is_padded_inside(pairs, axis, index):
-                        layout.time_axes[axis] = index
-                    elif _joins_inputs(pairs, axis) and layout.kind != "joined":
+                for axis in range(0 if layout.declared else layout.ndim):
+                    if _joins_inputs(pairs, axis):
                         layout.doubt = "has the steps of several inputs on one axis"
+                    elif _is_padded_inside(pairs, axis, index):
+                        layout.time_axes[axis] = index
 
 
 def _corner(piece: Tensor, shape: list[int]) -> Tensor | None:
@@ -109,16 +115,18 @@ def _corner(piece: Tensor, shape: list[int]) -> Tensor | None:
 def _is_padded_inside(pairs: dict[Row, tuple[Tensor, Tensor]], axis: int, index: int) -> bool:
     """Whether the model adds padding of its own to ``axis``, as ``total_length=200`` would.
 
-    The sign is that other pad values change the output from exactly each row's length onwards.
+    The signs are that rows of different lengths come out equally long on it, and that other pad
+    values change the output from exactly each row's length onwards.
     """
-    onsets, spare = set(), set()
+    sizes = {before.shape[axis] for before, _ in pairs.values()}
+    if len(sizes) == len({row.lengths[index] for row in pairs}):
+        return False
+    onsets = set()
     for row, (before, after) in pairs.items():
-        spare.add(before.shape[axis] - row.lengths[index])
         changed = (~torch.isclose(before, after, rtol=1e-3, atol=0, equal_nan=True)).nonzero()
         if len(changed):
             onsets.add((int(changed[:, axis].min()), row.lengths[index]))
-    # With the same spare steps in every row they are real: an end-of-sequence token, say.
-    return len(spare) > 1 and len(onsets) > 1 and all(first == length for first, length in onsets)
+    return len(onsets) > 1 and all(first == length for first, length in onsets)
 
 
 def _joins_inputs(pairs: dict[Row, tuple[Tensor, Tensor]], axis: int) -> bool:

@@ -102,8 +102,8 @@ def shortened(rows: Sequence[Row], padding_values: Sequence[float]) -> list[Row]
     """The fullest row, cut to several lengths that ``rows`` lacks."""
     source = _fullest(rows)
     seen, cuts = {row.lengths for row in rows}, []
-    for keep in (lambda n: max(n - 1, 1), lambda n: (n + 1) // 2, lambda n: 2, lambda n: 1):
-        inputs = tuple(steps[: keep(len(steps))] for steps in source.inputs)
+    for keep in (lambda n: n - 1, lambda n: n - 2, lambda n: n // 2, lambda n: 2, lambda n: 1):
+        inputs = tuple(steps[: max(keep(len(steps)), 1)] for steps in source.inputs)
         row = Row(inputs, source.sample, "cut to ")
         # A model that masks with `ids != 0` would find no token at all in a row of zeros.
         blank = any((s == value).all() for s, value in zip(inputs, padding_values, strict=True))
@@ -120,7 +120,7 @@ def lengthened(rows: Sequence[Row]) -> list[Row]:
     """
     source = _fullest(rows)
     lengths = np.array([row.lengths for row in rows])
-    if (lengths.max(axis=0) >= 2 * lengths.min(axis=0).clip(min=1)).all():
+    if (lengths.max(axis=0) >= (2 * lengths.min(axis=0)).clip(min=3)).all():
         return []
     inputs = tuple(torch.cat([steps, steps]) for steps in source.inputs)
     return [Row(inputs, source.sample, "repeated to ")]

@@ -5,9 +5,10 @@ from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import torch
-from torch import Tensor, nn
-from torch.overrides import TorchFunctionMode
+from torch import nn
 
+from varlen_tutorial.diagnosis.invariance.outputs import flatten
+from varlen_tutorial.diagnosis.invariance.rounding import CoarsestDtype, Jitter
 from varlen_tutorial.diagnosis.invariance.state import Snapshot
 from varlen_tutorial.diagnosis.invariance.trials import Trial, arguments_of
 
@@ -49,11 +50,13 @@ class Runner:
             for module, hook in trial.hooks:
                 stack.enter_context(module.register_forward_hook(hook))
             if trial.jitter:
-                jitter = _Jitter(trial.jitter, self.epsilon)
+                jitter = Jitter(trial.jitter, self.epsilon, self.padding_values)
                 arguments = [jitter(argument) for argument in arguments]
                 for module in self.modules:
                     if isinstance(module, nn.Embedding):
                         stack.enter_context(module.register_forward_hook(jitter.hook))
+            if with_grad:  # clones, because a leaf of the graph may not be overwritten
+                arguments = [x.requires_grad_(x.is_floating_point()).clone() for x in arguments]
             if trial.twice:
                 self.model(*arguments_of(trial, self.padding_values))
             try:
@@ -69,8 +72,10 @@ class Runner:
 
     def measure_precision(self, trial: Trial) -> None:
         """Set ``epsilon``. A float32 result may have been bfloat16 on the way, under autocast."""
-        with _Coarsest() as coarsest:
-            self(trial)
+        with CoarsestDtype() as coarsest:
+            output = self(trial)
+        for values in flatten(output).values():  # scripted code and NumPy cannot be watched
+            coarsest.see(values)
         self.epsilon = coarsest.epsilon
 
     @contextmanager
@@ -82,41 +87,3 @@ class Runner:
                     stack.enter_context(module.register_forward_pre_hook(before, with_kwargs=True))
                     stack.enter_context(module.register_forward_hook(after))
             yield
-
-
-class _Jitter:
-    """Moves every fraction by a few rounding errors. Whole numbers may be flags, so they stay."""
-
-    def __init__(self, seed: int, epsilon: float) -> None:
-        self.generator = torch.Generator().manual_seed(seed)
-        self.size = epsilon * (4 if epsilon < 1e-4 else 1)  # half precision has no digit to spare
-
-    def __call__(self, values: Tensor) -> Tensor:
-        if not values.is_floating_point():
-            return values
-        noise = torch.rand(values.shape, generator=self.generator, device="cpu") * 2 - 1
-        moved = values + values * (noise * self.size).to(values)
-        return torch.where(values == values.round(), values, moved)
-
-    def hook(self, module: nn.Module, args: Any, output: Any) -> Any:
-        return self(output) if isinstance(output, Tensor) else output
-
-
-class _Coarsest(TorchFunctionMode):
-    """Watches every torch call for the coarsest dtype that has to round."""
-
-    epsilon = torch.finfo(torch.float64).eps
-
-    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        result = func(*args, **(kwargs or {}))
-        values = result[0] if isinstance(result, tuple) and result else result
-        if isinstance(values, Tensor) and (values.is_floating_point() or values.is_complex()):
-            epsilon = torch.finfo(values.dtype).eps
-            if epsilon > self.epsilon and not _is_whole(values):  # mask.float() loses nothing
-                self.epsilon = epsilon
-        return result
-
-
-def _is_whole(values: Tensor) -> bool:
-    plain = values.layout == torch.strided and not (values.is_nested or values.is_complex())
-    return plain and bool(((values == values.round()) & (values.abs() < 256)).all())

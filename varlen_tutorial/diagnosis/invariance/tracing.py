@@ -7,6 +7,7 @@ that the faulty output was computed from, is the place.
 
 import math
 from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -94,23 +95,41 @@ def _origin(value: Any) -> tuple[Any, int] | None:
     return (value.grad_fn, value.output_nr) if getattr(value, "grad_fn", None) else None
 
 
-def locate(leak: Leak, runner: Runner, rows: tuple[Row, ...]) -> Place | None:
-    """Where ``leak`` starts, or None if that cannot be told."""
-    # Every activation is kept, so use few rows: the faulty one, the longest and the shortest.
-    involved = [row for row in rows if row in leak.after.rows]
-    kept = {leak.difference.row, rows[0], rows[-1], *involved[:2], involved[-1]}
-    before, after = (
-        replace(trial, rows=tuple(row for row in trial.rows if row in kept))
-        for trial in (leak.before, leak.after)
-    )
-    trace = Trace(runner)
-    inner = Reader(trace, tuple(row for row in rows if row in kept), axes={})
-    batch = Trial(inner.rows, training=after.training, silenced=after.silenced)
-    tolerance = Tolerance(inner, batch, runner.epsilon)
-    differences = tolerance.differences(inner.read(before), inner.read(after))
-    wrong = {d.output for d in differences if d.size != math.inf}
-    wrong &= trace.fed_into(leak.difference.output)
-    for name, layout in inner.layouts.items():
-        if name in wrong and not layout.doubt:
-            return trace.places[name]
-    return None
+class Locator:
+    """Finds where leaks start."""
+
+    def __init__(self, runner: Runner, rows: tuple[Row, ...]) -> None:
+        self.trace, self.rows = Trace(runner), rows
+        self.latest: tuple[Reader, Tolerance] | None = None
+
+    def locate(self, leak: Leak, *, order_matters: bool) -> Place | None:
+        """None if the place cannot be told."""
+        # Every activation is stored, so keep only the faulty row and the longest and shortest.
+        wanted = {leak.difference.row, leak.before.rows[0], *self.rows[:2], self.rows[-1]}
+        wanted.add(max(self.rows, key=lambda row: row.lengths[::-1]))
+        rows = tuple(row for row in self.rows if row in wanted)
+        before, after = (
+            replace(trial, rows=tuple(row for row in trial.rows if row in wanted))
+            for trial in (leak.before, leak.after)
+        )
+        batch = Trial(rows, training=after.training, silenced=after.silenced)
+        if self.latest is None or self.latest[1].batch != batch:
+            reader = Reader(self.trace, rows, axes={})
+            self.latest = reader, Tolerance(reader, batch, self.trace.runner.epsilon)
+        reader, tolerance = self.latest
+
+        differences = tolerance.differences(reader.read(before), reader.read(after))
+        wrong = {difference.output for difference in differences if difference.size != math.inf}
+        wrong &= self.trace.fed_into(leak.difference.output)
+        moved = set()
+        if leak.change.cause == "neighbouring rows" and not order_matters:
+            # Between a sort and its undoing the rows are out of place, but not wrong. The fault
+            # may lie anywhere in that stretch, so then only the module is named.
+            with suppress(Exception):
+                backwards = reader.read(Trial(rows[::-1]))
+                moved = {x.output for x in tolerance.differences(tolerance.reference, backwards)}
+        for name, layout in reader.layouts.items():
+            if name in wrong - moved and not layout.doubt:
+                place = self.trace.places[name]
+                return Place(place.module) if wrong & moved else place
+        return None

@@ -6,7 +6,7 @@ state, so the modules that draw random numbers stay in eval mode while the width
 """
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -23,13 +23,11 @@ from varlen_tutorial.diagnosis.invariance.trials import Change, Trial, widths_of
 
 
 def training_leaks(
-    evaluated: Probes, runner: Runner, relative: float | None, skip: set[str]
+    evaluated: Probes, runner: Runner, relative: float | None, outputs: list[str]
 ) -> list[Leak]:
-    """The leaks that only training shows, in outputs other than ``skip``. Adds to the notes."""
+    """The leaks that only training shows in ``outputs``. Adds to the notes of ``evaluated``."""
     reader, notes = evaluated.reader, evaluated.notes
-    inputs = [
-        index for index in range(len(runner.padding_values)) if index not in evaluated.markers
-    ]
+    inputs = sorted(set(range(len(runner.padding_values))) - evaluated.markers)
 
     def probes_for(batch: Trial) -> Probes:
         tolerance = Tolerance(reader, batch, runner.epsilon, relative)
@@ -38,25 +36,29 @@ def training_leaks(
     def pad_value(probes: Probes) -> list[Leak]:
         return [leak for index in inputs for leak in probes.pad_value(index)]
 
-    def fresh(leaks: list[Leak]) -> list[Leak]:
-        return [leak for leak in leaks if leak.difference.output not in skip]
-
     noisy = replace(evaluated.batch, training=True)
     quiet = probes_for(replace(noisy, silenced=_random_modules(runner, noisy)))
-    if any(values is None for values in quiet.tolerance.reference.values()):
-        notes["form"] = (
-            "Some outputs take another form in training mode, and were not probed there."
-        )
+    reshaped = {name for (name, _), values in quiet.tolerance.reference.items() if values is None}
+    skipped = reshaped | quiet.unrepeatable(twice=False)
+    notes += [
+        f"{name} was not probed in training mode, where it is random or takes another form."
+        for name in outputs
+        if name in skipped
+    ]
+
+    def wanted(leaks: list[Leak]) -> list[Leak]:
+        return [leak for leak in leaks if leak.difference.output in set(outputs) - skipped]
+
     leaks = pad_value(quiet)
     runner(quiet.batch)
     if runner.start.random.has_moved():
-        notes["random"] = "The width was not varied in training mode, which stayed random."
-    else:
+        notes.append("The width was not varied in training mode, where it moves random numbers.")
+    elif evaluated.can_widen:
         leaks += _width(quiet)
     return (
-        fresh(leaks)
-        or fresh(_counted_padding(quiet, runner))
-        or fresh(pad_value(probes_for(noisy)) if quiet.batch.silenced else [])
+        wanted(leaks)
+        or wanted(_counted_padding(quiet, runner))
+        or wanted(pad_value(probes_for(noisy)) if quiet.batch.silenced else [])
     )
 
 
@@ -101,7 +103,12 @@ def _counted_padding(probes: Probes, runner: Runner) -> list[Leak]:
     After ``pad_packed_sequence`` neither the pad value nor the width makes any difference, and yet
     the zeros that it wrote are counted. The damage is measured against statistics without them.
     """
-    norms = [module for module in runner.modules if type(module).forward is _BatchNorm.forward]
+    norms = [
+        module
+        for module in runner.modules
+        # A subclass with its own forward may well leave the padding out.
+        if isinstance(module, _BatchNorm) and type(module).forward is _BatchNorm.forward
+    ]
     if not norms:
         return []
     together = _positions_seen(norms, runner, [Trial(probes.batch.rows)])
@@ -115,7 +122,7 @@ def _counted_padding(probes: Probes, runner: Runner) -> list[Leak]:
 
 
 def _positions_seen(
-    norms: list[nn.Module], runner: Runner, trials: list[Trial]
+    norms: Sequence[nn.Module], runner: Runner, trials: list[Trial]
 ) -> dict[nn.Module, Tensor]:
     """Everything that each norm is given, as ``(positions, channels)``."""
     seen = defaultdict(list)

@@ -26,6 +26,9 @@ class Change(Enum):
     BATCH_SIZE = "neighbouring rows", "when the batch has more rows"
     ORDER = "row order", "when the rows are reordered"
 
+    def __init__(self, cause: str, when: str) -> None:
+        self.cause, self.when = cause, when
+
 
 @dataclass(frozen=True)
 class Trial:
@@ -80,6 +83,6 @@ def _filled(steps: Tensor, filling: Filling) -> Tensor:
         case "large steps":
             return (steps * 16).nan_to_num()
         case "almost zero":
-            return torch.full_like(steps, torch.finfo(steps.dtype).eps ** 2)
+            return steps.abs().clamp(max=1) * torch.finfo(steps.dtype).eps ** 2
         case "nan":
             return torch.full_like(steps, torch.nan)

@@ -1,0 +1,104 @@
+"""Finding no leak proves nothing if a leak could not have shown. These are the reasons why."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+
+from torch import Tensor
+
+from varlen_tutorial.diagnosis.invariance.probes import Probes
+from varlen_tutorial.diagnosis.invariance.report import Finding
+from varlen_tutorial.diagnosis.invariance.rows import Row
+
+_UNREPEATABLE = (
+    "Start every call from a fresh state, and draw no random numbers in eval mode: F.dropout "
+    "needs training=self.training."
+)
+_DOUBTFUL = (
+    "If it should have one entry for each row, look for a missing batch_first=True or a reduction "
+    "over dim 0. Otherwise leave it out of what you return, or describe it with axes=."
+)
+_CONSTANT = (
+    "Return scores for each row or token, not only a loss or a class. If the last layer starts at "
+    "zero, check a model that has trained a little."
+)
+_SENSITIVE = "Check the model and the samples in a wider dtype."
+
+
+def not_checked(
+    message: str, fix: str, output: str | None = None, row: Row | None = None
+) -> Finding:
+    """A finding for something that the checker could not tell. It must not pass in silence."""
+    return Finding("not checked", message, fix, 11, output, row.sample if row else None)
+
+
+def unjudgeable(probes: Probes, differing: set[str]) -> Iterator[Finding]:
+    """The outputs in which a difference need not be a leak."""
+    unrepeatable = probes.unrepeatable(twice=True)
+    for name in probes.reader.unreadable:
+        yield not_checked(f"{name} is not made of numbers.", "Return its tensors instead.", name)
+    for name, layout in probes.reader.layouts.items():
+        if name in unrepeatable:
+            message = f"{name} changes when the same batch runs twice in eval mode."
+            yield not_checked(message, _UNREPEATABLE, name)
+        elif layout.doubt and name in differing:
+            message = f"{name} {layout.doubt}, so its real positions cannot be picked out."
+            yield not_checked(message, _DOUBTFUL, name)
+
+
+def blind_spots(probes: Probes, clean: list[str]) -> Iterator[Finding]:
+    """Why a leak might have hidden in the ``clean`` outputs. Lesser doubts become notes."""
+    rows, notes, tolerance = probes.batch.rows, probes.notes, probes.tolerance
+    if len({row.lengths for row in rows}) == 1:
+        message = "The batch was never padded: the model refused rows of any other length."
+        yield not_checked(message, "Give samples of several lengths.")
+    for index, lengths in enumerate(zip(*(row.lengths for row in rows), strict=True)):
+        if len(set(lengths)) == 1 and len(rows[0].inputs) > 1:
+            notes.append(f"Input {index + 1} was never padded: its rows all had one length.")
+
+    for name in clean:
+        layout = probes.reader.layouts[name]
+        for row in rows:
+            values = tolerance.reference.get((name, row))
+            if row.made or values is None or not values.numel() or values.isfinite().any():
+                continue
+            message = f"{name} of {row} holds no finite value, even when it runs alone."
+            if min(row.lengths):
+                yield not_checked(message, "Mend that first.", name, row)
+                break
+            notes.append(message)
+        noise = tolerance.noise[name] if name in tolerance.excused else 0
+        if noise > 0.5:
+            message = f"{name} is so sensitive to rounding that any leak could hide in it."
+            yield not_checked(message, _SENSITIVE, name)
+        elif max(noise, tolerance.relative) > 0.005 and probes.reader.is_floating(name):
+            notes.append(f"{name} was compared coarsely, so a small leak could hide. {_SENSITIVE}")
+        if layout.kind == "total" and probes.reader.is_floating(name):
+            notes.append(f"{name} has no batch axis, so it was only compared for the same rows.")
+        if layout.time_axes and not layout.declared:
+            notes.append(f"{name} has padding of its own, and was compared up to each length.")
+
+    if len(clean) == len(probes.reader.layouts) and not probes.reader.unreadable:
+        yield from _sameness(probes)
+
+
+def _sameness(probes: Probes) -> Iterator[Finding]:
+    reader = probes.reader
+    per_row = [name for name, x in reader.layouts.items() if x.kind not in ("shared", "total")]
+    # Lengths that are handed back differ too, so integers count only if there is nothing else.
+    floats = [name for name in per_row if reader.is_floating(name)]
+
+    def differs_between_rows(name: str) -> bool:
+        results = [probes.tolerance.reference.get((name, row)) for row in reader.rows]
+        return any(_differ(a, b) for a, b in pairwise(results) if a is not None and b is not None)
+
+    if not any(map(differs_between_rows, floats or per_row)):
+        message = "The model returns nothing that differs from row to row, so no leak could show."
+        yield not_checked(message, _CONSTANT)
+    elif not floats:
+        probes.notes.append("Only integers were compared. Scores would show smaller leaks.")
+
+
+def _differ(first: Tensor, second: Tensor) -> bool:
+    """Whether two rows differ in the steps that they both have."""
+    common = tuple(slice(min(sizes)) for sizes in zip(first.shape, second.shape, strict=False))
+    return not first[common].equal(second[common])

@@ -1,0 +1,53 @@
+"""Finding out how coarsely a model rounds, and imitating that."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
+
+
+class CoarsestDtype(TorchFunctionMode):
+    """Watches every torch call for the coarsest dtype that has to round."""
+
+    epsilon = torch.finfo(torch.float64).eps
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = func(*args, **(kwargs or {}))
+        self.see(result[0] if isinstance(result, tuple) and result else result)
+        return result
+
+    def see(self, values: Any) -> None:
+        if isinstance(values, Tensor) and (values.is_floating_point() or values.is_complex()):
+            epsilon = torch.finfo(values.dtype).eps
+            if epsilon > self.epsilon and not _is_exact(values):
+                self.epsilon = epsilon
+
+
+def _is_exact(values: Tensor) -> bool:
+    """Small whole numbers, as from ``mask.float()``, lose nothing in any dtype."""
+    plain = values.layout == torch.strided and not (values.is_nested or values.is_complex())
+    return plain and bool(((values == values.round()) & (values.abs() < 256)).all())
+
+
+class Jitter:
+    """Moves values by a few rounding errors. Whole numbers and pad values may be signs, so stay."""
+
+    def __init__(self, seed: int, epsilon: float, padding_values: Sequence[float]) -> None:
+        self.generator = torch.Generator().manual_seed(seed)
+        self.size = epsilon * (4 if epsilon < 1e-4 else 1)  # half precision has no digit to spare
+        self.padding_values = padding_values
+
+    def __call__(self, values: Tensor) -> Tensor:
+        if not values.is_floating_point():
+            return values
+        noise = torch.rand(values.shape, generator=self.generator, device="cpu") * 2 - 1
+        exact = values == values.round()
+        for padding_value in self.padding_values:
+            exact |= values == padding_value
+        return torch.where(exact, values, values + values * (noise * self.size).to(values))
+
+    def hook(self, module: nn.Module, args: Any, output: Any) -> Any:
+        """Token ids cannot be moved a little, but their embeddings can."""
+        return self(output) if isinstance(output, Tensor) else output
