@@ -90,7 +90,7 @@ DECOYS = [
     f"KeyError: 'ids'\n\nYesterday it said {KNOWN}",
 ]
 
-# Repeated up to a megabyte, each makes one careless regular expression take quadratic time.
+# Repeated many times, each makes one careless regular expression take quadratic time.
 HOSTILE_UNITS = [
     *" \na1['",
     "[1;",

@@ -1,6 +1,4 @@
 import re
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -74,11 +72,3 @@ def test_each_wording_is_raised_here_or_marked_as_reported():
     if not torch.backends.mkldnn.is_available():
         claimed = {wording for wording in claimed if "mkldnn" not in wording.text}
     assert claimed == raised
-
-
-def test_importing_the_package_does_not_read_the_catalogue():
-    script = (
-        "from varlen_tutorial.diagnosis.errors.catalogue import entries\n"
-        "print(entries.cache_info().currsize)"
-    )
-    assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "0"

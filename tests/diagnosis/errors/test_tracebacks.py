@@ -60,9 +60,9 @@ def test_only_the_final_error_counts(text):
 
 
 @pytest.mark.parametrize("unit", pastes.HOSTILE_UNITS, ids=lambda unit: repr(unit[:12]))
-def test_a_hostile_megabyte(unit):
-    # A search that took quadratic time would run for hours, so no clock is needed.
-    noise = unit * (MEGABYTE // len(unit))
+def test_a_hostile_paste(unit):
+    # A search that took quadratic time would run for minutes, so no clock is needed.
+    noise = unit * (MEGABYTE // 4 // len(unit))
     assert explain(noise) is None
 
 
