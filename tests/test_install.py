@@ -22,9 +22,9 @@ def from_wheel(source):
 
 def from_git_url(source):
     git = ["git", "-C", source, "-c", "user.name=test", "-c", "user.email=test@example.invalid"]
-    for command in (["init"], ["add", "."], ["commit", "--no-gpg-sign", "-m", "Test"]):
+    for command in (["init", "--quiet"], ["add", "."], ["commit", "--no-gpg-sign", "-m", "Test"]):
         subprocess.check_call([*git, *command], stdout=subprocess.DEVNULL)
-    return f"varlen_tutorial[notebooks] @ git+{source.as_uri()}"
+    return f"git+{source.as_uri()}"
 
 
 def files_in(package):

@@ -101,5 +101,5 @@ def test_nbval_notices_a_wrong_helper(tmp_path):
         capture_output=True,
         encoding="utf-8",
     )
-    assert " 1 failed" in done.stdout
+    assert done.returncode == pytest.ExitCode.TESTS_FAILED
     assert "agree: False" in done.stdout

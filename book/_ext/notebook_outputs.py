@@ -1,14 +1,17 @@
-"""Where the chapters' outputs come from, and the alt text of their figures."""
+"""The chapters' outputs: where they come from, and how the site shows them."""
 
 import base64
 import hashlib
 import os
+import re
 from pathlib import Path
 
 import nbformat
 from docutils import nodes
 from sphinx.application import Sphinx
 from sphinx.config import Config
+
+SENTENCE = re.compile(r"Error: |( [a-z]+){6}")
 
 
 def choose_outputs(app: Sphinx, config: Config) -> None:
@@ -34,6 +37,14 @@ def describe_figures(app: Sphinx, doctree: nodes.document) -> None:
             image["alt"] = description
 
 
+def wrap_messages(app: Sphinx, doctree: nodes.document) -> None:
+    """Mark printed sentences for wrapping. A printed tensor scrolls, to keep its columns."""
+    for block in doctree.findall(nodes.literal_block):
+        if "output" in block["classes"] and SENTENCE.search(block.astext()):
+            block["classes"].append("wraps")
+
+
 def setup(app: Sphinx) -> None:
     app.connect("config-inited", choose_outputs)
     app.connect("doctree-read", describe_figures)
+    app.connect("doctree-read", wrap_messages)

@@ -14,13 +14,20 @@ SCREEN_PIXELS_PER_INCH = 96
 def figure_png(figure: Figure) -> bytes:
     """Render ``figure`` on white, and close it so that Jupyter does not show it a second time."""
     buffer = io.BytesIO()
-    figure.savefig(buffer, dpi=DOTS_PER_INCH, facecolor="white", metadata={"Software": None})
+    figure.savefig(
+        buffer,
+        dpi=DOTS_PER_INCH,
+        facecolor="white",
+        bbox_inches="tight",
+        metadata={"Software": None},
+    )
     plt.close(figure)
     return buffer.getvalue()
 
 
 def show_figure(figure: Figure, *, alt: str) -> None:
     """Display ``figure``, with ``alt`` as the text for readers who cannot see it."""
-    width = round(figure.get_figwidth() * SCREEN_PIXELS_PER_INCH)
-    bundle = {"image/png": base64.b64encode(figure_png(figure)).decode(), "text/plain": alt}
+    png = figure_png(figure)
+    width = plt.imread(io.BytesIO(png)).shape[1] * SCREEN_PIXELS_PER_INCH // DOTS_PER_INCH
+    bundle = {"image/png": base64.b64encode(png).decode(), "text/plain": alt}
     display(bundle, metadata={"image/png": {"alt": alt, "width": width}}, raw=True)

@@ -39,5 +39,5 @@ def learning_figure(curves: Mapping[str, Sequence[float]], chance: float) -> Fig
         axes.plot(range(1, len(curve) + 1), curve, ls=style, lw=2, label=name)
     axes.set(xlabel="training step", ylabel="accuracy on new rows", ylim=(0, 1.05))
     axes.yaxis.set_major_formatter(PercentFormatter(1))
-    axes.legend(loc="center right")
+    figure.legend(loc="outside upper center", ncols=3)
     return figure
