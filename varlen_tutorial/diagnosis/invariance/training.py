@@ -66,9 +66,11 @@ def _width(probes: Probes) -> list[Leak]:
     leaks = []
     widths = widths_of(probes.batch.rows)
     for index, width in enumerate(widths):
-        if shorter := tuple(row for row in probes.batch.rows if row.lengths[index] < width):
-            narrow = replace(probes.batch, rows=shorter)
-            leaks += probes.attempt(Change.WIDTH, narrow, replace(narrow, widths=widths))
+        # The shorter the rows, the more padding they get, but too few may not run in training.
+        for limit in (width - 1, width // 2):
+            if rows := tuple(row for row in probes.batch.rows if row.lengths[index] <= limit):
+                narrow = replace(probes.batch, rows=rows)
+                leaks += probes.attempt(Change.WIDTH, narrow, replace(narrow, widths=widths))
     return leaks
 
 
