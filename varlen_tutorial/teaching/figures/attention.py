@@ -24,9 +24,9 @@ def attention_weights_figure(weights: Mapping[str, Tensor], lengths: Sequence[in
 
 
 def block_mask_figure(mask: Tensor, row_of_token: Tensor) -> Figure:
-    """The ``(N, N)`` mask of rows laid end to end. An allowed pair shows its row's number."""
+    """The ``(N, N)`` mask of rows laid end to end. An allowed pair has a tick."""
     grid = [
-        [Box(str(row), row) if allowed else Box() for allowed in line]
+        [Box("✓", row) if allowed else Box() for allowed in line]
         for line, row in zip(mask.tolist(), row_of_token.tolist(), strict=True)
     ]
     positions = [str(position) for position in range(len(grid))]
