@@ -4,7 +4,6 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from torch.utils._python_dispatch import TorchDispatchMode
 
 from tests.recurrent.fast.comparing import (
     CELLS,
@@ -19,6 +18,7 @@ from varlen_tutorial import run_rnn
 from varlen_tutorial.recurrent.fast import by_hand, frozen_gates
 from varlen_tutorial.recurrent.fast.choice import ROUTES
 from varlen_tutorial.recurrent.states import state_parts
+from varlen_tutorial.teaching.speed.profiling import values_written
 
 LENGTHS = [4, 11, 0, 1, 7, 4]
 DEEP = {"num_layers": 2, "bidirectional": True}
@@ -186,25 +186,11 @@ def test_strided_data_and_an_expanded_state(route, cell):
     assert_all_close(found, expected)
 
 
-class CountElements(TorchDispatchMode):
-    """Adds up the sizes of the results of every operation but views: work, without a clock."""
-
-    elements = 0
-
-    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
-        result = function(*args, **(kwargs or {}))
-        if isinstance(result, torch.Tensor) and not function.is_view:
-            self.elements += result.numel()
-        return result
-
-
 @pytest.mark.parametrize("route", ["frozen gates", "by hand", "run_rnn"])
 def test_work_grows_linearly_with_the_length_unlike_torchs(route):
     def work(length):
         case = make_case("lstm", [length, length // 2, length // 3])
-        with CountElements() as counter:
-            ROUTES[route](*case)[0].sum().backward()
-        return counter.elements
+        return values_written(lambda: ROUTES[route](*case)[0].sum().backward()).total()
 
     assert (work(120) < 11 * work(12)) == (route != "run_rnn")
 

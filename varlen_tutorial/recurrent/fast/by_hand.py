@@ -21,8 +21,8 @@ from varlen_tutorial.recurrent.fast.cells.cell import Cell, previous_slots
 from varlen_tutorial.recurrent.fast.layers import Weights
 from varlen_tutorial.recurrent.fast.pieces import Piece, run_in_pieces
 
-# A piece ends once it has this many tokens, so that its buffers stay in the cache.
-MOST_TOKENS = 3000
+# A piece ends once it has this many tokens, which keeps its buffers small enough for the cache.
+MOST_TOKENS = 1536
 
 
 def by_hand(

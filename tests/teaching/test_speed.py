@@ -1,0 +1,72 @@
+"""The measuring tools of chapter 12, and its exercises' checkers."""
+
+import pytest
+import torch
+
+from varlen_tutorial import length_mask
+from varlen_tutorial.teaching.exercises.speed import backward_positions, frozen_gru, weight_gradient
+from varlen_tutorial.teaching.speed import timing
+from varlen_tutorial.teaching.speed.tables import machines, section_tables, targets_table
+from varlen_tutorial.teaching.speed.workloads import Workload, contenders
+
+CPU = torch.device("cpu")
+
+
+def test_a_race_warms_up_then_takes_turns(monkeypatch):
+    calls, cost = [], {"a": 1.0, "b": 3.0}
+    monkeypatch.setattr(timing.time, "perf_counter", lambda: sum(map(cost.get, calls)))
+    runners = {name: lambda name=name: calls.append(name) for name in cost}
+    samples = timing.race(runners, CPU, rounds=2, at_least_seconds=10)
+    assert "".join(calls) == "ab" + "ab" + "ba" + "ab"
+    assert samples == {"a": [1.0] * 3, "b": [3.0] * 3}
+
+
+def test_the_dense_batch_has_as_many_rows_and_tokens():
+    workload = Workload(3, 0, 0, 0, input_size=2, hidden_size=5)
+    rnn, seen = workload.rnn("GRU", CPU), []
+    rnn.register_forward_pre_hook(lambda _, arguments: seen.append(arguments[0].data.shape))
+    ways = contenders(rnn, *workload.batch(CPU, torch.tensor([1, 9, 2])))
+    for way in ("padded", "torch packed", "dense"):
+        ways[way]()
+    assert seen == [(3, 9, 2), (12, 2), (3, 4, 2)]
+
+
+def cells(table):
+    return [[cell.strip() for cell in line.split("|")[1:-1]] for line in table.splitlines()[2:]]
+
+
+def test_a_missed_target_is_shown_as_missed():
+    cases = {
+        "pad": {"torch": [0.003], "ours": [0.002]},
+        "pack, unpack": {"torch": [0.012], "ours": [0.002]},
+    }
+    results = {"packing": {"machine": "here", "cases": cases}}
+    assert [row[1:] for row in cells(targets_table(results))] == [
+        ["at least 2×", "1.50×", "**missed**"],
+        ["at least 5×", "6.00×", "met"],
+        *[["at least 1×", "not measured", "unknown"]] * 2,
+    ]
+    assert cells(section_tables(results, "packing"))[0] == ["pad", "3.0", "2.0", "1.50×"]
+
+
+def test_sections_from_different_machines_say_so():
+    results = {"rnn": {"machine": "A"}, "epoch": {"machine": "B"}, "memory": {"machine": "A"}}
+    assert machines(results) == "A (rnn, memory); B (epoch)"
+
+
+def flipped_within_the_width(lengths, width):
+    step, row = length_mask(lengths).T.nonzero(as_tuple=True)
+    return row * width + width - 1 - step
+
+
+@pytest.mark.parametrize(
+    ("exercise", "wrong"),
+    [
+        (backward_positions, flipped_within_the_width),
+        (weight_gradient, lambda grads, states: torch.cat(states).T @ torch.cat(grads)),
+        (weight_gradient, lambda grads, states: grads[0].T @ states[0]),
+        (frozen_gru, lambda gru, data, lengths: gru(data)[1][0]),
+    ],
+)
+def test_a_typical_wrong_answer_fails(exercise, wrong):
+    assert exercise.verdict(wrong).startswith("Not yet")

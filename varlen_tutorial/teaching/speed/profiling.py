@@ -1,0 +1,65 @@
+"""Looking inside one step: where its time goes, how much it writes, and how much it holds."""
+
+import os
+from collections import Counter
+from collections.abc import Callable
+from itertools import accumulate
+from typing import Any
+
+import torch
+from torch.autograd.profiler import profile
+from torch.utils._python_dispatch import TorchDispatchMode
+
+
+def seconds_by_operation(action: Callable[[], object]) -> Counter[str]:
+    """The CPU time that each of torch's operations takes, leaving out those that it calls."""
+    totals: Counter[str] = Counter()
+    for event in _profiled(action).key_averages():
+        totals[event.key.removeprefix("aten::")] += event.self_cpu_time_total / 1e6
+    return totals
+
+
+def values_written(action: Callable[[], object]) -> Counter[str]:
+    """How many values each operation produces: a measure of work that needs no clock.
+
+    Example:
+        >>> values_written(lambda: torch.ones(2, 3)[0].exp())
+        Counter({'ones': 6, 'exp': 3})
+    """
+    totals: Counter[str] = Counter()
+
+    class Counting(TorchDispatchMode):
+        def __torch_dispatch__(
+            self, function: Any, types: Any, args: Any = (), kwargs: Any = None
+        ) -> Any:
+            result = function(*args, **(kwargs or {}))
+            if isinstance(result, torch.Tensor) and not function.is_view:
+                totals[function.overloadpacket.__name__] += result.numel()
+            return result
+
+    with Counting():
+        action()
+    return totals
+
+
+def peak_bytes(action: Callable[[], object], device: torch.device) -> int:
+    """The most memory that ``action`` holds at once, from the allocator's own record.
+
+    Example:
+        >>> peak_bytes(lambda: [torch.ones(1000).exp() is None for _ in "ab"], torch.device("cpu"))
+        8000
+    """
+    changes = [
+        event
+        for event in _profiled(action, profile_memory=True).kineto_results.events()
+        if event.name() == "[memory]" and event.device_type().name.lower() == device.type
+    ]
+    changes.sort(key=lambda event: event.start_ns())
+    return max(accumulate(event.nbytes() for event in changes))
+
+
+def _profiled(action: Callable[[], object], *, profile_memory: bool = False) -> Any:
+    os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # or it logs every start and stop
+    with profile(profile_memory=profile_memory) as record:
+        action()
+    return record
