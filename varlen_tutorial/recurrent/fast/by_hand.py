@@ -22,7 +22,7 @@ from varlen_tutorial.recurrent.fast.layers import Weights
 from varlen_tutorial.recurrent.fast.pieces import Piece, run_in_pieces
 
 # A piece ends once it has this many tokens, which keeps its buffers small enough for the cache.
-MOST_TOKENS = 1536
+MOST_TOKENS = 2048
 
 
 def by_hand(

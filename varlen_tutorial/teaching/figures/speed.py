@@ -34,13 +34,13 @@ def operations_figure(profiles: Mapping[str, Counter[str]], shown: int = 4) -> F
     """For each profile, the operations that took longest, on one scale."""
     figure, panels = plt.subplots(len(profiles), figsize=(6.0, 2.1 * len(profiles)), sharex=True)
     for axes, (title, seconds) in zip(panels, profiles.items(), strict=True):
-        top = {name: t for name, t in seconds.most_common(shown) if t > 0.05 * seconds.total()}
+        top = {name: t for name, t in seconds.most_common(shown) if t > 0.02 * seconds.total()}
         top["everything else"] = seconds.total() - sum(top.values())
         bars = axes.barh([name[-26:] for name in top], [1000 * t for t in top.values()], height=0.6)
         axes.bar_label(bars, fmt="%.0f", padding=4)
         axes.set(title=title, ylim=(shown + 0.5, -0.5))
         axes.margins(x=0.15)
-    panels[-1].set_xlabel("ms, slowed a little by the profiler")
+    panels[-1].set_xlabel("ms, slowed by the profiler")
     return figure
 
 
@@ -83,7 +83,7 @@ def epoch_figure(cases: Cases) -> Figure:
     for offset, plan, filled in [(-0.2, "random", False), (0.2, "bucketed", True)]:
         times = [median(samples[plan]) for samples in cases.values()]
         places = np.arange(len(cases)) + offset
-        bars = axes.barh(places, times, 0.36, fill=filled, ec=LINE_COLOURS[0], label=plan)
+        bars = axes.barh(places, times, 0.36, fill=filled, ec=INK, fc=LINE_COLOURS[0], label=plan)
         axes.bar_label(bars, fmt="%.1f s", padding=4)
     axes.set_yticks(range(len(cases)), list(cases))
     axes.invert_yaxis()

@@ -39,6 +39,7 @@ def slices_figure(batch_sizes: Sequence[int]) -> Figure:
     figure, (top, bottom) = plt.subplots(2, figsize=(5.8, 3.6), height_ratios=(len(sliced), 1))
     steps = [f"step {step}" for step in range(len(sliced))]
     draw_grid(top, sliced, title="A slice a step: add all these up", row_names=steps)
+    plt.setp(top.patches, hatch=None)  # these zeros are not padding
     draw_grid(bottom, [whole], title="One split: join the parts", row_names=["all"])
     return figure
 

@@ -22,8 +22,7 @@ def seconds(action: Callable[[], object], device: torch.device) -> float:
 def settle_allocator() -> None:
     """Free one large tensor, as any training run soon does.
 
-    Until then, glibc fetches each big tensor afresh from the system. That makes the ways that
-    allocate most, which are torch's own, look several times slower than they are in real use.
+    Until then, glibc fetches big tensors afresh from the system, which slows the first races.
     """
     torch.empty(30 * 2**20, dtype=torch.uint8)
 
