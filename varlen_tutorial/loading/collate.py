@@ -114,8 +114,8 @@ def _check_not_ragged(field: Hashable, values: list[Any]) -> None:
             raise ValueError(
                 f"Field {field!r} is ragged: its shape is {first} in sample 0 of the "
                 f"batch and {_shape(value)} in sample {index}. If it is a sequence of "
-                f"numbers, give Collate its pad value: {{{field!r}: 0}}. If not, turn "
-                "it into one, or keep it out of the sample."
+                f"numbers, give Collate its pad value: {{{field!r}: 0}}, or -100 for labels. "
+                "If not, turn it into one, or keep it out of the sample."
             )
 
 

@@ -72,6 +72,10 @@ BY_ENTRY = {
         "nn.Conv1d(3, 6, 1)(pad_packed_sequence(packed))",
         "pad_packed_sequence(packed).shape",
     ],
+    "padded-used-as-tensor": [
+        "from varlen_tutorial import pad; pad(rows).shape",
+        "from varlen_tutorial import pad; nn.Conv1d(2, 2, 1)(pad(rows))",
+    ],
     "narrower-than-mask": [
         "data * mask",
         "data[wide_mask]",

@@ -16,6 +16,7 @@ Start at ``check.py``. The other files are in the order in which it needs them:
     probes.py       the experiments in eval mode
     blind_spots.py  what the experiments could not have shown
     training.py     the experiments in training mode
+    untrained.py    the weights that are still zero
     tracing.py      the first submodule that goes wrong
     fixes.py        the likely fix, and its chapter
     findings.py     the leaks, in words

@@ -3,11 +3,13 @@
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import nullcontext
+from dataclasses import replace
 from numbers import Real
 from typing import Any
 
-from torch.nn.parameter import is_lazy
+from torch.nn.parameter import Parameter, is_lazy
 
+from varlen_tutorial.diagnosis.invariance import untrained
 from varlen_tutorial.diagnosis.invariance.blind_spots import blind_spots, unjudgeable
 from varlen_tutorial.diagnosis.invariance.findings import leak_findings
 from varlen_tutorial.diagnosis.invariance.lineup import choose_rows
@@ -37,8 +39,9 @@ def check_batch_invariance(
 
     The model runs in eval mode while one thing changes at a time: the pad value, the padded width,
     the neighbouring rows and the row order. Only real positions are compared. The padding is then
-    varied in training mode too, which finds a BatchNorm that counts it. Afterwards the modes,
-    buffers, weights, gradients and random state are as they were, even if the model raises.
+    varied in training mode too, which finds a BatchNorm that counts it. Weights that are still
+    all zero, and so could hide a leak, are tried with small values. Afterwards the modes, buffers,
+    weights, gradients and random state are as they were, even if the model raises.
 
     A model may need finite padding, a sorted batch, or a pad value that it looks for, as in
     ``ids != 0``: these get a note. One that is right only because its float padding is 0, such as
@@ -58,7 +61,8 @@ def check_batch_invariance(
             mean nothing. An output with no ``B`` may depend on all the rows, as a loss does.
         tolerance: The relative change to put down to rounding. By default it follows the dtype
             and the model's measured sensitivity.
-        check_training: False skips training mode, for a model that will not be trained.
+        check_training: False skips training mode and leaves zero weights alone, for a model that
+            will not be trained.
 
     Returns:
         A report. Its ``ok`` is False if there is a leak, and also if something could not be
@@ -91,13 +95,23 @@ def check_batch_invariance(
     padding_values = _one_for_each_input(padding_value, rows[0])
 
     device = rows[0].inputs[0].device
-    with (
-        preserved(modules, device),
-        without_tf32() if device.type == "cuda" else nullcontext(),
-        warnings.catch_warnings(action="ignore"),  # they would be about our odd batches
-    ):
-        runner = Runner(model, modules, padding_values, device)
-        return _check(runner, rows, declared, tolerance, check_training)
+
+    def check(nudged: Sequence[Parameter] = ()) -> InvarianceReport:
+        with (
+            preserved(modules, device),
+            without_tf32() if device.type == "cuda" else nullcontext(),
+            warnings.catch_warnings(action="ignore"),  # they would be about our odd batches
+        ):
+            untrained.nudge(nudged)
+            runner = Runner(model, modules, padding_values, device)
+            return _check(runner, rows, declared, tolerance, check_training)
+
+    report = check()
+    if report.ok and check_training and (zeros := untrained.zero_parameters(modules)):
+        later = check(zeros)
+        if any(finding.cause != "not checked" for finding in later.findings):
+            return replace(later, notes=(untrained.NOTE, *later.notes))
+    return report
 
 
 def _one_for_each_input(padding_value: Any, row: Row) -> list[float]:

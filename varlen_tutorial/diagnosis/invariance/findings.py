@@ -20,15 +20,17 @@ def leak_findings(leaks: list[Leak], runner: Runner, probes: Probes) -> Iterator
     """One finding for each output and each change that matters to it."""
     leaks, locator = worst_of_each(leaks), Locator(runner, probes.batch.rows)
     outputs = list(dict.fromkeys(leak.difference.output for leak in leaks))
+    has_attention = any(isinstance(module, nn.MultiheadAttention) for module in runner.modules)
     for count, output in enumerate(outputs):
         own = {leak.change: leak for leak in leaks if leak.difference.output == output}
         mixes_rows = Change.OTHER_VALUES in own or Change.BATCH_SIZE in own
+        has_nan = any(math.isnan(leak.difference.size) for leak in own.values())
         traceable = runner.modules and count < MOST_TRACED_OUTPUTS
         places = _places(own, locator, probes.markers) if traceable else {}
         for leak in own.values():
             place = places.get(leak.change)
             module = place.module if place else None
-            fix = likely_fix(leak.change, module, mixes_rows)
+            fix = likely_fix(leak.change, module, mixes_rows, has_nan and has_attention)
             row = leak.difference.row
             yield Finding(
                 cause=leak.change.cause,

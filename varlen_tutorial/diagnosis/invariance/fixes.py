@@ -29,7 +29,12 @@ _PADDING_FIXES: list[tuple[tuple[type[nn.Module], ...], Fix]] = [
     ),
     (
         (nn.MultiheadAttention,),
-        Fix("Give the attention a key padding mask that is True at the padding.", 10),
+        Fix(
+            "The attention needs a bool key padding mask that is True at the padding; a decoder "
+            "needs memory_key_padding_mask too. If your mask looks for a pad id other than 0, "
+            "pass that id as padding_value.",
+            10,
+        ),
     ),
     (
         (_NormBase, nn.GroupNorm),
@@ -37,9 +42,8 @@ _PADDING_FIXES: list[tuple[tuple[type[nn.Module], ...], Fix]] = [
     ),
 ]
 _PADDING = Fix(
-    "Something reads the padding, such as a mean, max, sum or softmax over time, output[:, -1] or "
-    "a flip. Use the lengths there: masked_mean, masked_max, masked_softmax, final_hidden, "
-    "reverse_rows or fill_padding.",
+    "A mean, max, sum, softmax, flip or [:, -1] over time may be reading the padding. Mask it "
+    "with the lengths, as masked_mean does. Update them after any layer that changes the width.",
     7,
 )
 _TIME_FIRST = Fix(
@@ -56,13 +60,22 @@ _ORDER = Fix(
     "If not, look for something that is indexed or broadcast along the batch axis.",
     6,
 )
+_NO_KEY = Fix(
+    "Attention gives NaN when a query sees no key. Check that the mask is not inverted: torch's "
+    "modules want True at the padding.",
+    10,
+)
 
 
-def likely_fix(change: Change, module: nn.Module | None, mixes_rows: bool) -> Fix:
+def likely_fix(
+    change: Change, module: nn.Module | None, mixes_rows: bool, nan_with_attention: bool
+) -> Fix:
     """The fix for a leak that starts in ``module``'s own code.
 
     A model that mixes its rows usually reads their padding too, and that is then only a symptom.
     """
+    if nan_with_attention:
+        return _NO_KEY
     if mixes_rows:
         if isinstance(module, nn.RNNBase | nn.MultiheadAttention):
             return _TIME_FIRST

@@ -4,6 +4,7 @@ from contextlib import suppress
 
 from torch import Tensor
 
+from varlen_tutorial.diagnosis.errors import explain
 from varlen_tutorial.diagnosis.invariance.blind_spots import not_checked
 from varlen_tutorial.diagnosis.invariance.outputs import walk
 from varlen_tutorial.diagnosis.invariance.probes import describe_error
@@ -44,7 +45,7 @@ def choose_rows(runner: Runner, samples: tuple[Row, ...]) -> tuple[tuple[Row, ..
     problems = {row: problem(row) for row in samples}
     given = [row for row in samples if not problems[row]]
     unchecked = [
-        not_checked(f"{str(row).capitalize()} cannot run alone: it {why}", _ALONE, row=row)
+        not_checked(f"{str(row).capitalize()} cannot run alone: it {why}", _fix(why), row=row)
         for row, why in problems.items()
         if why
     ]
@@ -62,3 +63,8 @@ def choose_rows(runner: Runner, samples: tuple[Row, ...]) -> tuple[tuple[Row, ..
         runner(Trial(longest_first(given + made)))
         return longest_first(given + made), unchecked
     return longest_first(given), unchecked
+
+
+def _fix(problem: str) -> str:
+    known = explain(problem)
+    return f"{known.cause} {known.fix}".replace("`", "") if known else _ALONE

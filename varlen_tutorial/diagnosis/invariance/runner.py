@@ -66,7 +66,8 @@ class Runner:
                 error.add_note(
                     "check_batch_invariance passes padded, batch-first data and then its lengths, "
                     f"for each input. This call was model({shown}). To pass something else, give "
-                    "it a function: lambda data, lengths: model(...)."
+                    "it a function: lambda data, lengths: model(...). It also adds and removes "
+                    "rows, so the model must take its batch size from the data."
                 )
                 raise
 

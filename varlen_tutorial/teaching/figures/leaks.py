@@ -19,7 +19,7 @@ def probes_figure() -> Figure:
         "the batch": [row("pqr", 0), row("ab", 1), row("z", 2)],
         "pad value": [row("pqr", 0), row("ab", 1, fill="7"), row("z", 2, fill="7")],
         "padded width": [row("pqr", 0, 4), row("ab", 1, 4), row("z", 2, 4)],
-        "neighbouring rows": [row("klm", 3), row("ab", 1), row("n", 4)],
+        "neighbouring rows": [row("klm", 3), row("ab", 1), row("stu", 4)],
         "row order": [row("ab", 1), row("z", 2), row("pqr", 0)],
     }
     mosaic = [["the batch", "pad value", "padded width"], [".", "neighbouring rows", "row order"]]
