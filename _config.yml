@@ -20,15 +20,25 @@ parse:
 
 sphinx:
   recursive_update: true
-  extra_extensions: [sphinx.ext.autodoc, sphinx.ext.napoleon]
   local_extensions:
-    notebook_outputs: book/_ext
-    offline_theme: book/_ext
-    launch_buttons: book/_ext
-    explorer_directive: book/_ext
-    error_index: book/_ext
-    benchmark_tables: book/_ext
+    notebook_outputs: book/_ext # also lets Sphinx find our other hooks there
   config:
+    # The whole list, to leave out Jupyter Book's Thebe, whose script throws on every page.
+    extensions:
+      - myst_nb
+      - jupyter_book
+      - sphinx_book_theme
+      - sphinx_comments # unused, but Jupyter Book always configures it
+      - sphinx_copybutton
+      - sphinx_external_toc
+      - sphinx.ext.autodoc
+      - sphinx.ext.napoleon
+      - benchmark_tables
+      - error_index
+      - explorer_directive
+      - launch_buttons
+      - notebook_outputs
+    copybutton_exclude: .linenos, .gp, .go # copy an example without its prompts and output
     language: en
     html_static_path: [book/_static]
     html_css_files: [book.css, print.css]

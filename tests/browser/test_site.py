@@ -16,8 +16,21 @@ CHAPTER = "notebooks/03_pack_sequence"
 LARGEST_PAGE = 1_500_000
 
 
-def serious_faults(page):
-    violations = Axe().run(page, context="article.bd-article").response["violations"]
+# Highlighted code has thousands of spans in a dozen colours. One of each tells axe as much,
+# and much sooner.
+KEEP_ONE_SPAN_OF_EACH_COLOUR = """spans => {
+    const seen = new Set();
+    for (const span of spans) {
+        const kind = span.className + span.closest(".highlight").parentElement.className;
+        if (seen.has(kind) || !span.textContent.trim()) span.replaceWith(span.textContent);
+        else seen.add(kind);
+    }
+}"""
+
+
+def serious_faults(page, **options):
+    options["resultTypes"] = ["violations"]
+    violations = Axe().run(page, "article.bd-article", options).response["violations"]
     return [
         f"{violation['id']}: {node['html'][:150]} {node['failureSummary'][:250]}"
         for violation in violations
@@ -47,10 +60,13 @@ def test_a_page_is_whole_light_and_accessible(page, site, site_url, name):
 
     page.add_style_tag(content="* { transition: none !important }")
     page.eval_on_selector_all("article details", "all => all.forEach(fold => fold.open = true)")
-    for scheme in ("light", "dark"):
+    page.eval_on_selector_all("article .highlight pre > span", KEEP_ONE_SPAN_OF_EACH_COLOUR)
+    page.evaluate("document.body.normalize()")
+    # The theme changes nothing but colours.
+    for scheme, options in [("light", {}), ("dark", {"runOnly": ["color-contrast", "link-in-text-block"]})]:
         page.emulate_media(color_scheme=scheme)
         expect(page.locator("html")).to_have_attribute("data-theme", scheme)
-        assert serious_faults(page) == []
+        assert serious_faults(page, **options) == []
 
     page.set_viewport_size({"width": 390, "height": 800})
     page.wait_for_function("document.documentElement.scrollWidth <= 391", timeout=3000)
@@ -118,4 +134,4 @@ def test_launch_buttons_appear_only_with_a_repository_url(tmp_path):
 
     published = build_with("  url: https://github.com/owner/book.git", "with")
     assert [mark for mark in marks if mark not in published] == []
-    assert not re.search("colab|binder|%pip", build_with("", "without"), re.IGNORECASE)
+    assert not re.search("colab|binder|%pip|executablebooks/jupyter-book", build_with("", "without"), re.IGNORECASE)
