@@ -78,7 +78,7 @@ def scaling(settings: Settings) -> Cases:
         }
         for way in ("torch packed", "fast_rnn"):
             by_length = {factor: ways[way] for factor, ways in stretched.items()}
-            cases[f"{way}, {cell}"] = settings.race(by_length, rounds=5)
+            cases[f"{way}, {cell}"] = settings.race(by_length, rounds=3)
     return cases
 
 

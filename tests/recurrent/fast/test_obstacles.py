@@ -131,6 +131,7 @@ def test_a_torch_function_mode(case):
         assert choose_route(*case).route == "run_rnn"
 
 
+@pytest.mark.filterwarnings("ignore:`torch.jit.script` is deprecated")
 @pytest.mark.parametrize(
     "transform", [torch.func.grad, torch.func.jacfwd, torch.func.functionalize]
 )
@@ -139,6 +140,7 @@ def test_torch_func(case, transform):
     assert_same_outcome(lambda run: transform(lambda x: run(rnn, x, lengths)[0].sum())(data))
 
 
+@pytest.mark.filterwarnings("ignore:`torch.jit.script` is deprecated")
 def test_forward_mode(case):
     rnn, data, lengths, _ = case
 

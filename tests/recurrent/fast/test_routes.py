@@ -134,6 +134,20 @@ def test_a_retained_graph_gives_the_same_gradients_twice(route, cell):
 
 
 @each_loop
+@pytest.mark.parametrize("lengths", [[2, 1], LENGTHS])
+def test_gradients_accumulate_and_clip_without_sharing_memory(route, cell, lengths):
+    rnn, data, lengths, state = make_case(cell, lengths, bidirectional=True)
+    results = []
+    for run in (ROUTES[route], run_rnn):
+        rnn.zero_grad()
+        for _ in range(2):
+            run(rnn, data, lengths, state)[0].sum().backward()
+        torch.nn.utils.clip_grad_norm_(rnn.parameters(), 0.1)
+        results.append([parameter.grad for parameter in rnn.parameters()])
+    assert_all_close(*results)
+
+
+@each_loop
 @pytest.mark.parametrize("frozen", ["data", "weight_ih", "weight_hh", "_l"])
 @pytest.mark.parametrize("create_graph", [False, True])
 def test_frozen_tensors(route, cell, frozen, create_graph):

@@ -86,7 +86,8 @@ class _Loop(torch.autograd.Function):
             grad_ih.mT.bmm(tokens) if wanted[2] else None,
             grad_hh.mT.bmm(previous[0]) if wanted[3] else None,
             grad_bias_ih,
-            grad_bias_ih if grad_hh is grad_ih else grad_hh.sum(dim=1),
+            # A copy, or the two biases' .grad would share their memory.
+            grad_bias_ih.clone() if grad_hh is grad_ih else grad_hh.sum(dim=1),
         )
 
 

@@ -44,11 +44,7 @@ def _forward(piece: Piece, weights: Weights, tokens: Tensor, history: Tensor) ->
 
 
 def _backward(
-    piece: Piece,
-    weight_hh: Tensor,
-    saved: list[Tensor],
-    previous: Tensor,
-    grads: Tensor,
+    piece: Piece, weight_hh: Tensor, saved: list[Tensor], previous: Tensor, grads: Tensor
 ) -> tuple[Tensor, Tensor]:
     gates, n = saved
     r, z, m = gates.chunk(3, dim=2)

@@ -40,11 +40,7 @@ def _forward(piece: Piece, weights: Weights, tokens: Tensor, history: Tensor) ->
 
 
 def _backward(
-    piece: Piece,
-    weight_hh: Tensor,
-    saved: list[Tensor],
-    previous: Tensor,
-    grads: Tensor,
+    piece: Piece, weight_hh: Tensor, saved: list[Tensor], previous: Tensor, grads: Tensor
 ) -> tuple[Tensor, Tensor]:
     gates, tanh_c = saved
     i, f, g, o = gates.chunk(4, dim=2)

@@ -25,11 +25,7 @@ def _plain_cell(
         return [history[0, :, piece.rows :]]
 
     def backward(
-        piece: Piece,
-        weight_hh: Tensor,
-        saved: list[Tensor],
-        previous: Tensor,
-        grads: Tensor,
+        piece: Piece, weight_hh: Tensor, saved: list[Tensor], previous: Tensor, grads: Tensor
     ) -> tuple[Tensor, Tensor]:
         (output,) = saved
         slopes = slope_at(output)
