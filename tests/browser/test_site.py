@@ -63,7 +63,10 @@ def test_a_page_is_whole_light_and_accessible(page, site, site_url, name):
     page.eval_on_selector_all("article .highlight pre > span", KEEP_ONE_SPAN_OF_EACH_COLOUR)
     page.evaluate("document.body.normalize()")
     # The theme changes nothing but colours.
-    for scheme, options in [("light", {}), ("dark", {"runOnly": ["color-contrast", "link-in-text-block"]})]:
+    for scheme, options in [
+        ("light", {}),
+        ("dark", {"runOnly": ["color-contrast", "link-in-text-block"]}),
+    ]:
         page.emulate_media(color_scheme=scheme)
         expect(page.locator("html")).to_have_attribute("data-theme", scheme)
         assert serious_faults(page, **options) == []
@@ -134,4 +137,6 @@ def test_launch_buttons_appear_only_with_a_repository_url(tmp_path):
 
     published = build_with("  url: https://github.com/owner/book.git", "with")
     assert [mark for mark in marks if mark not in published] == []
-    assert not re.search("colab|binder|%pip|executablebooks/jupyter-book", build_with("", "without"), re.IGNORECASE)
+    assert not re.search(
+        "colab|binder|%pip|executablebooks/jupyter-book", build_with("", "without"), re.IGNORECASE
+    )

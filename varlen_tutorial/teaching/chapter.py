@@ -4,6 +4,7 @@ import os
 
 import matplotlib as mpl
 import torch
+from matplotlib.rcsetup import cycler
 
 from varlen_tutorial.teaching.palette import INK, LINE_COLOURS
 
@@ -39,7 +40,7 @@ def start_chapter() -> torch.device:
             "axes.titleweight": "bold",
             "axes.spines.top": False,
             "axes.spines.right": False,
-            "axes.prop_cycle": mpl.rcsetup.cycler(color=LINE_COLOURS),
+            "axes.prop_cycle": cycler(color=LINE_COLOURS),
             "legend.frameon": False,
             "hatch.linewidth": 0.7,
         }

@@ -43,8 +43,8 @@ def waste_figure(batch_sizes: Sequence[int], shares: Sequence[float]) -> Figure:
     axes.bar(names, real, label="real tokens")
     bars = axes.bar(names, shares, bottom=real, label="padding")
     plt.setp(bars, facecolor=PAD_FILL, edgecolor=PAD_EDGE, hatch=PAD_HATCH)
-    for name, share in zip(names, shares, strict=True):
-        axes.text(name, 1.02, f"{share:.0%}\npadding", ha="center", size=10)
+    for position, share in enumerate(shares):
+        axes.text(position, 1.02, f"{share:.0%}\npadding", ha="center", size=10)
     axes.set(xlabel="rows in a batch", ylabel="share of the rectangle", ylim=(0, 1.22))
     axes.set_yticks([0, 0.5, 1])
     axes.yaxis.set_major_formatter(PercentFormatter(1))
