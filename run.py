@@ -80,7 +80,10 @@ def test(options: argparse.Namespace) -> None:
     run("Checking the types", "mypy")
     run(
         "Running the examples, the tests, the browser tests and every notebook",
-        *("pytest", "--nbval", "--nbval-current-env", *options.rest),
+        *("pytest", "--nbval", "--nbval-current-env"),
+        # Two processes of one thread each. A file stays in one, as a notebook's cells must.
+        *("--numprocesses=2", "--dist=loadfile", *options.rest),
+        OMP_NUM_THREADS="1",
     )
 
 
