@@ -2,7 +2,7 @@
 
 Packed data holds the same tokens as the padded batch, in another order: step 0 of every row, then
 step 1 of every row that has one, and so on, longest row first. :func:`packed_positions` lists the
-slot that each of them comes from. Packing reads those slots and unpacking writes them.
+place that each of them comes from. Packing reads those places and unpacking writes them.
 """
 
 from collections.abc import Callable
@@ -28,7 +28,7 @@ _CPU_ORDERS = WeakIdKeyDictionary()
 
 
 def packed_positions(sorted_lengths: Tensor, order: Tensor, width: int) -> Tensor:
-    """For each packed token, its slot in the padded batch: ``row * width + step``."""
+    """For each packed token, its place in the padded batch: ``row * width + step``."""
     running = length_mask(sorted_lengths).T  # (steps, B): is this row still running at this step?
     step, rank = running.nonzero(as_tuple=True)
     return order[rank] * width + step

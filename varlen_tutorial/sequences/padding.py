@@ -1,7 +1,7 @@
 """From ragged rows to a rectangle and back.
 
-A padded batch ``(B, T, *features)`` is also a list of ``B * T`` slots. Padding writes the tokens
-into their slots in one operation, and unpadding reads them out in one. A loop over the rows would
+A padded batch ``(B, T, *features)`` is also a list of ``B * T`` places. Padding writes the tokens
+into their places in one operation, and unpadding reads them out in one. A loop over the rows would
 give the same values, but its backward pass would copy the whole batch once for every row.
 """
 
@@ -118,17 +118,17 @@ def fill_padding(data: Tensor, lengths: Integers, padding_value: float = 0) -> T
 
 
 def take_tokens(data: Tensor, positions: Tensor) -> Tensor:
-    """Read the slots at ``positions`` out of ``(B, T, *features)``, giving ``(N, *features)``."""
+    """Read the places at ``positions`` out of ``(B, T, *features)``, giving ``(N, *features)``."""
     return data.flatten(0, 1).index_select(0, send(positions, data.device))
 
 
 def place_tokens(
     tokens: Tensor, positions: Tensor, shape: tuple[int, int], padding_value: float
 ) -> Tensor:
-    """Write ``(N, *features)`` into the slots at ``positions`` of a new ``(B, T, *features)``."""
+    """Write ``(N, *features)`` into the places at ``positions`` of a new ``(B, T, *features)``."""
     value = checked_padding_value(padding_value, tokens.dtype)
-    slots = tokens.new_full((math.prod(shape), *tokens.shape[1:]), value)
-    return slots.index_copy_(0, send(positions, tokens.device), tokens).unflatten(0, shape)
+    places = tokens.new_full((math.prod(shape), *tokens.shape[1:]), value)
+    return places.index_copy_(0, send(positions, tokens.device), tokens).unflatten(0, shape)
 
 
 def checked_padding_value(value: Any, dtype: torch.dtype) -> float:

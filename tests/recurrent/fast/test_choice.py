@@ -37,6 +37,8 @@ needs_fused_kernel = pytest.mark.skipif(
 def test_each_route_is_reached_and_is_right(cell, lengths, options, route):
     case = make_case(cell, lengths, with_state=True, **options)
     assert choose_route(*case).route == route
+    rnn, data, lengths, *state = case
+    assert choose_route(rnn, data, lengths.tolist(), *state).route == route
     assert_same(fast_rnn, each_row_alone, *case)
 
 

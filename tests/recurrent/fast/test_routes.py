@@ -43,7 +43,7 @@ def _tiny_pieces(monkeypatch):
     """Make small batches cross several pieces, as large ones do."""
     monkeypatch.setattr(by_hand, "MOST_TOKENS", 9)
     monkeypatch.setattr(frozen_gates, "CALL_COST", 3)
-    monkeypatch.setattr(frozen_gates, "MOST_SLOTS", 20)
+    monkeypatch.setattr(frozen_gates, "MOST_PLACES", 20)
 
 
 @each_loop

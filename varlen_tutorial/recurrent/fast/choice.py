@@ -76,12 +76,13 @@ def fast_rnn(
 
 
 def choose_route(
-    rnn: nn.RNNBase, data: Tensor, lengths: Tensor, state: State | None = None
+    rnn: nn.RNNBase, data: Tensor, lengths: Integers, state: State | None = None
 ) -> Choice:
-    """Say which route ``fast_rnn`` takes for these checked arguments."""
+    """Say which route ``fast_rnn`` takes for these arguments, which it must accept."""
     inputs = [data] if state is None else [data, *state_parts(state)]
     if reason := obstacle(rnn, inputs):
         return Choice("run_rnn", reason)
+    lengths = torch.as_tensor(lengths)
     distinct = set(lengths.tolist())
     steps = max(distinct, default=0)
     if steps == 0:
@@ -107,8 +108,8 @@ def _rectangles_pay(lengths: Tensor, steps: int) -> bool:
     if gain < CALL_COST:
         return False
     batch_sizes = length_mask(lengths).sum(dim=0).tolist()
-    slots = [piece.rows * len(piece.batch_sizes) for piece in rectangles(batch_sizes)]
-    return gain >= CALL_COST * len(slots) + sum(slots) - sum(batch_sizes)
+    places = [piece.rows * len(piece.batch_sizes) for piece in rectangles(batch_sizes)]
+    return gain >= CALL_COST * len(places) + sum(places) - sum(batch_sizes)
 
 
 def _needs_gradients(rnn: nn.RNNBase, inputs: list[Tensor]) -> bool:

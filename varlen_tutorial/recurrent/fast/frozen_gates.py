@@ -25,7 +25,7 @@ from varlen_tutorial.recurrent.fast.pieces import Piece, run_in_pieces
 # One more call of the kernel takes about as long as this many tokens.
 CALL_COST = 250
 # The kernel's scratch memory grows with the rectangle, and fresh memory is slow.
-MOST_SLOTS = 4096
+MOST_PLACES = 4096
 # For the gates in torch's order: input, forget, candidate, output. At a padded step
 # the other features are 0 and |h| <= 1, so no data can be large enough to compete.
 FREEZE = (-1e20, 1e20, 0.0, -1e20)
@@ -63,8 +63,8 @@ def rectangles(batch_sizes: list[int]) -> list[Piece]:
         idle_rows = batch_sizes[start] - rows
         padding += idle_rows
         saving = idle_rows * (len(batch_sizes) - step)
-        slots = batch_sizes[start] * (step - start)
-        if min(padding, saving) > CALL_COST or slots >= MOST_SLOTS:
+        places = batch_sizes[start] * (step - start)
+        if min(padding, saving) > CALL_COST or places >= MOST_PLACES:
             pieces.append(Piece(batch_sizes[start:step]))
             start, padding = step, 0
     return [*pieces, Piece(batch_sizes[start:])]
@@ -77,7 +77,7 @@ def _run_rectangle(
     state: Tensor,
 ) -> tuple[Tensor, Tensor]:
     mask = piece.mask()
-    real_slots = mask.flatten().nonzero().squeeze(1)
+    real_places = mask.flatten().nonzero().squeeze(1)
     last_tokens = piece.last_tokens()
     padding = F.pad(tokens.new_zeros(mask.numel(), tokens.size(2)), (0, 1), value=1.0)
 
@@ -85,7 +85,7 @@ def _run_rectangle(
     for weights, read, initial in zip(
         each_direction, F.pad(tokens, (0, 1)), state.split(1, dim=1), strict=True
     ):
-        rectangle = padding.index_copy(0, real_slots, read).unflatten(0, mask.shape)
+        rectangle = padding.index_copy(0, real_places, read).unflatten(0, mask.shape)
         output, _, c = torch.lstm(
             rectangle,
             initial.unbind(),
@@ -97,7 +97,7 @@ def _run_rectangle(
             bidirectional=False,
             batch_first=False,
         )
-        output = output.flatten(0, 1).index_select(0, real_slots)
+        output = output.flatten(0, 1).index_select(0, real_places)
         outputs.append(output)
         states.append(torch.stack([output.index_select(0, last_tokens), c[0]]))
     return torch.stack(outputs), torch.stack(states, dim=1)

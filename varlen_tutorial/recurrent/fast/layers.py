@@ -1,4 +1,4 @@
-"""What every route shares: gather the real tokens, run each layer, pad the result.
+"""What the frozen-gates and by-hand routes share: gather the tokens, run each layer, pad.
 
 The padding is never read, so nothing in it can reach an output or a gradient.
 """
@@ -79,6 +79,6 @@ def _next_layers_tokens(rnn: nn.RNNBase, output: Tensor, layout: Layout) -> Tens
 def _padded(output: Tensor, layout: Layout, rows: int, width: int) -> Tensor:
     """Send each token's output back to where it was read, with the directions side by side."""
     ways = len(output)
-    slots = layout.positions * ways + torch.arange(ways)[:, None]
-    padded = place_tokens(output.flatten(0, 1), slots.flatten(), (rows, width * ways), 0)
+    places = layout.positions * ways + torch.arange(ways)[:, None]
+    padded = place_tokens(output.flatten(0, 1), places.flatten(), (rows, width * ways), 0)
     return padded.view(rows, width, -1)

@@ -1,7 +1,7 @@
 """When a faster route would not be the same as calling the module.
 
-The routes read the module's weights and never call it. So they must stand aside for anything that
-changes what a call does, and for anything that wants to watch or transform the operations.
+The fastest routes read the module's weights and never call it. So they must stand aside for
+anything that changes what a call does, or that wants to watch or transform the operations.
 """
 
 import torch

@@ -56,7 +56,8 @@ def contenders(rnn: nn.RNNBase, data: Tensor, lengths: Tensor) -> dict[str, Call
     "padded" ignores the lengths, and so is wrong. "dense" is a yardstick, on another batch: as
     many rows and tokens, but all of one length.
     """
-    dense = torch.randn_like(data[:, : round(lengths.sum().item() / len(lengths))].contiguous())
+    mean_length = round(lengths.sum().item() / len(lengths))
+    dense = torch.randn(len(data), mean_length, data.shape[2]).to(data)
     ways: dict[str, tuple[Callable[[Tensor], Any], Tensor]] = {
         "padded": (rnn, data),
         "torch packed": (lambda x: _torch_packed(rnn, x, lengths), data),
