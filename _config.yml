@@ -49,6 +49,7 @@ sphinx:
       pygments_dark_style: a11y-high-contrast-dark
     myst_heading_anchors: 3
     autodoc_typehints: none
+    napoleon_attr_annotations: false
     autodoc_member_order: bysource
     add_module_names: false
     toc_object_entries_show_parents: hide

@@ -70,7 +70,7 @@ def _difference(result: Any, expected: Any) -> str | None:
         result = result.tolist()
     if isinstance(expected, list | tuple):
         if not isinstance(result, list | tuple) or len(result) != len(expected):
-            return f"The result should be a {type(expected).__name__} of {len(expected)} items."
+            return f"The result should be a {type(expected).__name__} of length {len(expected)}."
         return next(filter(None, map(_difference, result, expected)), None)
     if isinstance(expected, float) and isinstance(result, int | float):
         return _tensor_difference(torch.tensor(float(result)), torch.tensor(expected))
