@@ -33,8 +33,8 @@ class Finding:
     row: int | None = None
     """The index of the sample whose row shows it most. The row may be that sample cut short."""
     difference: float | None = None
-    """The largest change at a real position. It is NaN if one of the two values is not finite, and inf
-    if the shape changed."""
+    """The largest change at a real position. It is NaN if one of the two values is not finite,
+    and inf if the shape changed."""
     module: str | None = None
     """The first module in whose own code real positions go wrong, as ``named_modules`` names it.
     The outermost module goes by the name of its class."""
