@@ -31,6 +31,17 @@ def row_names(count: int) -> list[str]:
     return [f"row {row}" for row in range(count)]
 
 
+def hide_frame(axes: Axes) -> None:
+    """Keep the tick labels, and hide the ticks and the border."""
+    axes.tick_params(length=0)
+    axes.spines[:].set_visible(False)
+
+
+def shade_padding(axes: Axes, length: int, width: int) -> None:
+    """Hatch the padded steps of a line plot whose x axis counts steps."""
+    axes.axvspan(length - 0.5, width - 0.5, fc=PAD_FILL, ec="white", hatch=PAD_HATCH)
+
+
 def draw_arrow(axes: Axes, start: tuple[float, float], end: tuple[float, float]) -> None:
     """Draw an arrow between two points of a grid."""
     style = {"arrowstyle": "-|>", "color": INK, "lw": 1.3, "shrinkA": 0, "shrinkB": 0}
@@ -67,5 +78,4 @@ def draw_grid(
     axes.set(xlim=(0, max(map(len, grid))), ylim=(len(grid), 0), aspect=box_height, title=title)
     axes.set_yticks([y + 0.5 for y in range(len(row_names))], row_names)
     axes.set_xticks([x + 0.5 for x in range(len(column_names))], column_names)
-    axes.tick_params(length=0)
-    axes.spines[:].set_visible(False)
+    hide_frame(axes)

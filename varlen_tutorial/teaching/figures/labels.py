@@ -7,7 +7,7 @@ import matplotlib.pyplot as plt
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from varlen_tutorial.teaching.figures.grids import Box, draw_arrow, draw_box
+from varlen_tutorial.teaching.figures.grids import Box, draw_arrow, draw_box, hide_frame
 
 
 def permutation_figure(order: Sequence[int], restore: Sequence[int]) -> Figure:
@@ -26,8 +26,7 @@ def permutation_figure(order: Sequence[int], restore: Sequence[int]) -> Figure:
         axes.set(xlim=(-0.2, 5.6), ylim=(len(rows), 0), aspect=1, yticks=[])
         axes.set_title(f"x[order][{name}]: {verdict}", size=10)
         axes.set_xticks([0.5, 2.7, 4.9], ["x", "[order]", f"[{name}]"])
-        axes.tick_params(length=0)
-        axes.spines[:].set_visible(False)
+        hide_frame(axes)
     return figure
 
 

@@ -8,8 +8,16 @@ import torch
 from matplotlib.figure import Figure
 from torch import Tensor
 
-from varlen_tutorial.teaching.figures.grids import Box, draw_arrow, draw_box, draw_grid, row_names
-from varlen_tutorial.teaching.palette import INK, PAD_FILL, PAD_HATCH
+from varlen_tutorial.teaching.figures.grids import (
+    Box,
+    draw_arrow,
+    draw_box,
+    draw_grid,
+    hide_frame,
+    row_names,
+    shade_padding,
+)
+from varlen_tutorial.teaching.palette import INK
 
 
 def weights_figure(lengths: Sequence[int]) -> Figure:
@@ -33,7 +41,7 @@ def forecast_figure(readings: Tensor, length: int, forecasts: Mapping[str, Tenso
     values = readings.cpu()
     missing = values[:length].isnan().nonzero().flatten()
     figure, axes = plt.subplots(figsize=(6.0, 3.3))
-    axes.axvspan(length - 0.5, len(values) - 0.5, fc=PAD_FILL, ec="white", hatch=PAD_HATCH)
+    shade_padding(axes, length, len(values))
     axes.plot(values, "o", color=INK, ms=4, label="reading")
     axes.plot(missing, torch.zeros(len(missing)), "x", color=INK, label="missing reading")
     for (name, forecast), style in zip(forecasts.items(), cycle(("-", "--"))):
@@ -58,6 +66,5 @@ def convolution_figure(length: int, width: int) -> Figure:
             draw_arrow(axes, start, (target + 0.5 + (source - target) / 4, 1.8 * level + 1.8))
     axes.set(xlim=(0, width), ylim=(4.6, 0), aspect=0.8, xticks=[])
     axes.set_yticks([0.5, 2.3, 4.1], ["input", "after the first", "after the second"])
-    axes.tick_params(length=0)
-    axes.spines[:].set_visible(False)
+    hide_frame(axes)
     return figure

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 from torch import Tensor
 
-from varlen_tutorial.teaching.figures.grids import draw_grid, padded_boxes, row_names
+from varlen_tutorial.teaching.figures.grids import draw_grid, padded_boxes, row_names, shade_padding
 from varlen_tutorial.teaching.palette import INK, PAD_EDGE, PAD_FILL, PAD_HATCH
 
 
@@ -56,7 +56,7 @@ def drift_figure(states: Tensor, words: Sequence[str]) -> Figure:
     """Each unit of one row's ``(T, H)`` states, through its words and on into the padding."""
     values, length, width = states.detach().cpu(), len(words), len(states)
     figure, axes = plt.subplots(figsize=(5.8, 3.0))
-    axes.axvspan(length - 0.5, width - 0.5, fc=PAD_FILL, ec="white", hatch=PAD_HATCH)
+    shade_padding(axes, length, width)
     for unit, (line, marker) in enumerate(zip(values.T, cycle("osD^"))):
         axes.plot(line, marker=marker, label=f"unit {unit}")
     for step, name in [(length - 1, "you want"), (width - 1, "you get")]:

@@ -15,8 +15,10 @@ from varlen_tutorial.teaching.figures.grids import (
     Box,
     draw_arrow,
     draw_grid,
+    hide_frame,
     padded_boxes,
     row_names,
+    shade_padding,
 )
 from varlen_tutorial.teaching.palette import (
     INK,
@@ -76,7 +78,7 @@ def freeze_figure(thawed: Tensor, frozen: Tensor, length: int) -> Figure:
     """One row's ``(T, H)`` cell states, without the extra feature and with it."""
     figure, panels = plt.subplots(1, 2, figsize=(6.0, 2.6), sharey=True)
     for axes, title, states in zip(panels, ("Plain", "Frozen"), (thawed, frozen), strict=True):
-        axes.axvspan(length - 0.5, len(states) - 0.5, fc=PAD_FILL, ec="white", hatch=PAD_HATCH)
+        shade_padding(axes, length, len(states))
         axes.plot(states.detach().cpu(), marker="o", markersize=4)
         axes.set(title=title, xlabel="step", xlim=(-0.5, len(states) - 0.5))
         axes.set_xticks(range(len(states)))
@@ -99,8 +101,7 @@ def loop_figure(steps: int = 4) -> Figure:
     axes.set_yticks([y + 0.5 for y in range(len(names))], names)
     axes.set_xticks([x + 0.5 for x in range(steps)], [f"step {x}" for x in range(steps)])
     axes.set(xlim=(0, steps), ylim=(len(names), 0))
-    axes.tick_params(length=0)
-    axes.spines[:].set_visible(False)
+    hide_frame(axes)
     return figure
 
 
