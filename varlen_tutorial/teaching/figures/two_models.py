@@ -1,29 +1,50 @@
 """Figures for the chapter that trains two models."""
 
 from collections.abc import Mapping, Sequence
+from unicodedata import east_asian_width
 
 import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties, findfont, fontManager, get_font
 from matplotlib.ticker import PercentFormatter
 from torch import Tensor
 
 from varlen_tutorial.teaching.palette import INK, LINE_COLOURS, row_colour
 
+MOST_CLASSES = 12
+LONGEST_NAME = 18
 
-def confusion(labels: Tensor, guesses: Tensor, names: Sequence[str]) -> Figure:
-    """How often each class was taken for each other class."""
-    counts = np.zeros((len(names), len(names)), dtype=int)
-    np.add.at(counts, (labels.numpy(), guesses.numpy()), 1)
+
+def confusion(labels: Tensor, guesses: Tensor, names: Sequence[object]) -> Figure:
+    """How often each class was taken for each other class. Of many, the commonest are drawn."""
+    commonest = labels.bincount(minlength=len(names)).argsort(descending=True, stable=True)
+    shown = sorted(commonest[:MOST_CLASSES].tolist())
+    place = np.full(len(names), len(shown))  # the other classes share one more place
+    place[shown] = range(len(shown))
+    counts = np.zeros((len(shown) + 1, len(shown) + 1), dtype=int)
+    np.add.at(counts, (place[labels.numpy()], place[guesses.numpy()]), 1)
+    ticks, fonts = _class_ticks([str(name) for name in names], shown)
+    columns, xlabel, ylabel = ticks, "the model's answer", "the true answer"
+    if any(tick.startswith("names[") for tick in ticks):
+        xlabel += "\n(no installed font can draw names[…])"
+    if len(shown) < len(names):
+        columns = [*ticks, "(any other)"]
+        ylabel += f"\n(the commonest {len(shown)} of {len(names):,})"
+    counts = counts[: len(ticks), : len(columns)]
+
     figure, axes = plt.subplots(figsize=(5.4, 4.8))
     # Only the light half of the colour map, so that dark text stays legible.
-    axes.imshow(np.sqrt(counts), cmap="Blues", vmax=2 * np.sqrt(counts.max()))
+    axes.imshow(np.sqrt(counts), cmap="Blues", vmin=0, vmax=2 * np.sqrt(counts.max()))
+    size = min(11, 280 / len(columns) / len(str(counts.max())))
     for label, guess in zip(*counts.nonzero(), strict=True):
-        axes.text(guess, label, str(counts[label, guess]), ha="center", va="center")
-    axes.set_xticks(range(len(names)), names, rotation=45, ha="right", rotation_mode="anchor")
-    axes.set_yticks(range(len(names)), names)
-    title = f"{counts.trace() / counts.sum():.1%} of {counts.sum():,} right"
-    axes.set(xlabel="the model's answer", ylabel="the true answer", title=title)
+        axes.text(guess, label, str(counts[label, guess]), ha="center", va="center", size=size)
+    axes.set_xticks(range(len(columns)), columns, rotation=45, ha="right", rotation_mode="anchor")
+    axes.set_yticks(range(len(ticks)), ticks)
+    for tick in axes.get_xticklabels() + axes.get_yticklabels():
+        tick.set(family=fonts, parse_math=False, size=11 if len(columns) <= 8 else 9)
+    title = f"{(labels == guesses).sum().item() / len(labels):.1%} of {len(labels):,} right"
+    axes.set(xlabel=xlabel, ylabel=ylabel, title=title)
     return figure
 
 
@@ -35,7 +56,13 @@ def word_starts(letters: str, tags: Sequence[int], chances: Tensor, *, title: st
     starts = np.flatnonzero(tags)
     axes.plot(starts, np.full(len(starts), 1.1), "v", color=INK, label="a word really starts here")
     axes.axhline(0.5, color=INK, linestyle="--", linewidth=0.8)
-    axes.set_xticks(steps, list(letters), family="monospace")
+    fonts, missing = _fonts_for(letters, "DejaVu Sans Mono")
+    ticks = ["□" if letter in missing else letter for letter in letters]
+    wide = any(east_asian_width(tick) in "WF" for tick in ticks)
+    size = min(11, (320 if wide else 480) / len(letters))
+    axes.set_xticks(steps, ticks, family=fonts, parse_math=False, size=size)
+    if missing:
+        axes.set_xlabel("□ is a character that no installed font can draw")
     axes.set(ylim=(0, 1.2), yticks=[0, 0.5, 1], ylabel="chance of a start", title=title)
     axes.margins(x=0.01)
     figure.legend(loc="outside lower center")
@@ -60,3 +87,45 @@ def bug_costs(tables: Mapping[str, Mapping[str, tuple[float, float]]]) -> Figure
     panels[-1].xaxis.set_major_formatter(PercentFormatter(1))
     panels[-1].set_xlabel("reported accuracy")
     return figure
+
+
+def _class_ticks(names: list[str], shown: list[int]) -> tuple[list[str], list[str]]:
+    """A short tick for each shown class, like no other's, and the fonts that draw them."""
+    short = [_shorten(name) for name in names]
+    fonts, missing = _fonts_for("".join(short[index] for index in shown), "DejaVu Sans")
+    ticks = []
+    for index in shown:
+        tick = short[index]
+        if missing & set(tick):
+            ticks.append(f"names[{index}]")
+        else:
+            ticks.append(tick if short.count(tick) == 1 else f"{tick} [{index}]")
+    return ticks, fonts
+
+
+def _shorten(name: str) -> str:
+    """Cut out the middle, since related names often share their start."""
+    wide = any(east_asian_width(character) in "WF" for character in name)
+    room = LONGEST_NAME // 2 if wide else LONGEST_NAME
+    return name if len(name) <= room else f"{name[: room // 2]}…{name[1 - room // 2 :]}"
+
+
+def _fonts_for(text: str, first: str) -> tuple[list[str], set[str]]:
+    """``first``, then any installed fonts that ``text`` needs. Also the characters in none."""
+    # Last Resort has a placeholder for every character, and a real glyph for none.
+    installed = {
+        font.name
+        for font in fontManager.ttflist
+        if (font.weight, font.style) == (400, "normal") and "Resort" not in font.name
+    }
+    fonts: list[str] = []
+    missing = set(text)
+    for name in [first, *sorted(installed)]:
+        font = get_font(findfont(FontProperties(family=[name])))
+        drawn = {character for character in missing if font.get_char_index(ord(character))}
+        if drawn or not fonts:
+            fonts.append(name)
+        missing -= drawn
+        if not missing:
+            break
+    return fonts, missing
