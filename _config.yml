@@ -48,6 +48,7 @@ sphinx:
       pygments_light_style: a11y-high-contrast-light
       pygments_dark_style: a11y-high-contrast-dark
     myst_heading_anchors: 3
+    myst_heading_slug_func: varlen_tutorial.contents.anchor # so that one link serves JupyterLab too
     autodoc_typehints: none
     napoleon_attr_annotations: false
     autodoc_member_order: bysource

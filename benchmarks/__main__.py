@@ -9,9 +9,9 @@ import torch
 
 from benchmarks import epoch, helpers, packing, rnn
 from benchmarks.settings import Settings
+from benchmarks.tables import SECTIONS, section_tables, targets_table
 from varlen_tutorial.teaching.chapter import choose_device
 from varlen_tutorial.teaching.speed.results import RESULTS_FILE, Results, load_results
-from varlen_tutorial.teaching.speed.tables import SECTIONS, section_tables, targets_table
 
 MEASURE = {
     "rnn": rnn.five_ways,

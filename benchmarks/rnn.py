@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import torch
 
+from benchmarks.memory import peak_bytes
 from benchmarks.settings import Settings
-from varlen_tutorial.teaching.speed.profiling import peak_bytes
 from varlen_tutorial.teaching.speed.results import Cases
 from varlen_tutorial.teaching.speed.workloads import WORKLOADS, Workload, contenders
 

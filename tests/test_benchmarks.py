@@ -3,8 +3,8 @@
 import pytest
 
 from benchmarks.__main__ import MEASURE, main
+from benchmarks.tables import SECTIONS, targets_table
 from varlen_tutorial.teaching.speed.results import RESULTS_FILE, load_results
-from varlen_tutorial.teaching.speed.tables import SECTIONS, targets_table
 
 
 def test_a_tiny_run_measures_every_stored_case(tmp_path, capsys, device):

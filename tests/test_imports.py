@@ -31,7 +31,7 @@ def test_every_folder_has_a_floor():
 
 @pytest.mark.parametrize("folder", MAY_IMPORT)
 def test_imports_run_downward_only(folder):
-    allowed = tuple(f"varlen_tutorial.{name}" for name in MAY_IMPORT[folder] | {folder})
+    allowed = tuple(f"varlen_tutorial.{name}" for name in MAY_IMPORT[folder] | {folder, "contents"})
     upward = [
         f"{path.relative_to(PACKAGE)} imports {module}"
         for path in (PACKAGE / folder).rglob("*.py")

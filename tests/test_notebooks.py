@@ -1,5 +1,6 @@
 """What nbval cannot see: whether the stored notebooks give it anything to compare."""
 
+import ast
 import inspect
 import os
 import re
@@ -7,20 +8,15 @@ import shutil
 import subprocess
 import sys
 
-import nbformat
 import pytest
 
 import varlen_tutorial
 from tests.building import ROOT
+from tests.chapters import NOTEBOOKS, code_cells
+from varlen_tutorial.contents import CHAPTERS
 
-NOTEBOOKS = {path.stem: nbformat.read(path, 4) for path in sorted(ROOT.glob("notebooks/*.ipynb"))}
 each_notebook = pytest.mark.parametrize("notebook", NOTEBOOKS.values(), ids=NOTEBOOKS)
 REFRESH = "run `python run.py refresh`"
-
-
-def code_cells(notebook, tag=None):
-    cells = [cell for cell in notebook.cells if cell.cell_type == "code"]
-    return [cell for cell in cells if tag is None or tag in cell.metadata.get("tags", [])]
 
 
 def outputs(notebook):
@@ -28,7 +24,7 @@ def outputs(notebook):
 
 
 def test_every_notebook_is_in_the_contents():
-    assert re.findall(r"notebooks/(\w+)", (ROOT / "_toc.yml").read_text("utf-8")) == [*NOTEBOOKS]
+    assert [*CHAPTERS] == [*NOTEBOOKS]
 
 
 @each_notebook
@@ -68,9 +64,53 @@ def test_each_exercise_has_a_folded_solution_that_passes(notebook):
     assert len(stubs) == len(solutions) >= 2
     for stub, solution in zip(stubs, solutions, strict=True):
         assert stub.outputs[-1].text.startswith("Not ")
-        assert solution.outputs[-1].text.startswith("Correct")
+        assert solution.outputs[-1].text.startswith("The book's solution passes")
         assert solution.metadata.jupyter.source_hidden
         assert "hide-cell" in solution.metadata.tags
+
+
+@each_notebook
+def test_a_solution_runs_alone_and_never_takes_the_readers_name(notebook, capsys):
+    stubs, solutions = code_cells(notebook, "exercise"), code_cells(notebook, "solution")
+    for stub, solution in zip(stubs, solutions, strict=True):
+        [(exercise, name)] = re.findall(r"@exercises\.(\w+)\.attempt\ndef (\w+)", stub.source)
+        assert f"@exercises.{exercise}.solution\n" in solution.source
+        names = {}
+        exec(solution.source, names)
+        assert capsys.readouterr().out == solution.outputs[-1].text
+        assert name not in names
+
+        exec(stub.source.replace(f"def {name}", "def typo").replace("None", "'wrong'"), names)
+        assert capsys.readouterr().out.startswith("Not yet.")
+
+
+@each_notebook
+def test_it_imports_at_the_top_so_that_a_skipped_cell_loses_no_name(notebook):
+    for cell in code_cells(notebook)[1:]:
+        if cell not in code_cells(notebook, "solution"):
+            nodes = ast.walk(ast.parse(cell.source))
+            assert not any(isinstance(node, ast.Import | ast.ImportFrom) for node in nodes), cell
+
+
+@each_notebook
+def test_the_first_output_after_a_request_to_predict_is_folded(notebook):
+    asked = False
+    for cell in notebook.cells:
+        if cell.cell_type == "markdown":
+            asked |= bool(re.search(r"(?<!# )(?<!#)\b(Predict|Guess)\b|rank them", cell.source))
+        elif cell.outputs and asked:
+            assert {"answer", "hide-output"} <= set(cell.metadata.get("tags", [])), cell.source
+            asked = False
+
+
+def test_the_shortcut_through_the_attention_chapter_works():
+    cells = NOTEBOOKS["10_attention"].cells
+    start = next(i for i, cell in enumerate(cells) if "## Two opposite conventions" in cell.source)
+    names = {}
+    for cell in code_cells(NOTEBOOKS["10_attention"])[:2] + cells[start:]:
+        if cell.cell_type == "code":
+            exec(cell.source, names)
+    assert "result" in names
 
 
 @each_notebook

@@ -7,7 +7,7 @@ import re
 
 from sphinx.application import Sphinx
 
-from varlen_tutorial.teaching.speed import tables
+from benchmarks import tables
 from varlen_tutorial.teaching.speed.results import RESULTS_FILE, load_results
 
 MARKER = re.compile(r"<!-- benchmark: (\w+) -->")

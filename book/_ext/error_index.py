@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 from sphinx.application import Sphinx
-from sphinx.errors import ExtensionError
 
 from varlen_tutorial.diagnosis.errors import catalogue, tracebacks
 from varlen_tutorial.diagnosis.errors.catalogue import Entry
@@ -49,7 +48,8 @@ ENTRY = """\
 : {entry.cause}
 
 Fix
-: {entry.fix} See {chapter}.
+: {entry.fix}
+  See [chapter {entry.chapter}, *{entry.section.title}*](../notebooks/{entry.section.link}).
 
 <details><summary>Example and other wordings</summary>
 
@@ -83,7 +83,7 @@ def fill_page(app: Sphinx, docname: str, source: list[str]) -> None:
         app.env.note_dependency(str(file))
     sections = []
     for topic, entries in groupby(catalogue.entries(), key=lambda entry: entry.topic):
-        sections += [f"## {topic}\n", *(entry_markdown(app, entry) for entry in entries)]
+        sections += [f"## {topic}\n", *(entry_markdown(entry) for entry in entries)]
     source[0] = (
         source[0]
         .replace("<!-- error finder -->", FINDER)
@@ -92,24 +92,16 @@ def fill_page(app: Sphinx, docname: str, source: list[str]) -> None:
     )
 
 
-def entry_markdown(app: Sphinx, entry: Entry) -> str:
+def entry_markdown(entry: Entry) -> str:
     match = best_match(entry.error)
     proven = match is not None and match.entry is entry and match.wording.certain
     return ENTRY.format(
         entry=entry,
         cause_label="Cause" if proven else "Possible cause",
-        chapter=chapter_link(app, entry.chapter),
         not_reproduced="\n*Not reproduced here: it needs a GPU.*\n" if entry.needs_cuda else "",
         on_a_gpu=" on a GPU" if entry.needs_cuda else "",
         wordings="\n".join(dict.fromkeys(map(wording_item, entry.wordings))),
     )
-
-
-def chapter_link(app: Sphinx, chapter: int) -> str:
-    for docname in app.env.found_docs:
-        if docname.startswith(f"notebooks/{chapter:02}_"):
-            return f"{{doc}}`chapter {chapter} </{docname}>`"
-    raise ExtensionError(f"The error catalogue names chapter {chapter}, which is not in the book.")
 
 
 def wording_item(wording: Wording) -> str:

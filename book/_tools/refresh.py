@@ -18,6 +18,9 @@ FOLDED_SOLUTION = {
     "jupyter": {"source_hidden": True, "outputs_hidden": True},
     "mystnb": {"code_prompt_show": "Show the solution", "code_prompt_hide": "Hide the solution"},
 }
+FOLDED_ANSWER = {
+    "mystnb": {"code_prompt_show": "Show the answer", "code_prompt_hide": "Hide the answer"},
+}
 
 
 def clean_cell(cell: NotebookNode) -> None:
@@ -26,6 +29,9 @@ def clean_cell(cell: NotebookNode) -> None:
     if "solution" in tags:
         tags.add("hide-cell")
         cell.metadata.update(FOLDED_SOLUTION)
+    if "answer" in tags:
+        tags.add("hide-output")
+        cell.metadata.update(FOLDED_ANSWER)
     if tags:
         cell.metadata["tags"] = sorted(tags)
     if "progress" in tags:

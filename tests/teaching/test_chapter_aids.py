@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from varlen_tutorial.teaching import expect_error, gap, show
+from varlen_tutorial.teaching import expect_error, gap, show, start_chapter
 from varlen_tutorial.teaching.chapter import choose_device
 
 
@@ -36,3 +36,15 @@ def test_an_unusable_device_setting_is_named(monkeypatch, name, message):
     monkeypatch.setenv("VARLEN_DEVICE", name)
     with pytest.raises(ValueError, match=message):
         choose_device()
+
+
+@pytest.mark.parametrize(("asked", "threads"), [("", 1), ("2", 2)])
+def test_a_chapter_takes_one_thread_unless_the_reader_asks(asked, threads, monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", asked)
+    before = torch.get_num_threads()
+    torch.set_num_threads(2)
+    try:
+        start_chapter()
+        assert torch.get_num_threads() == threads
+    finally:
+        torch.set_num_threads(before)

@@ -3,10 +3,10 @@
 import pytest
 import torch
 
+from benchmarks.tables import machines, section_tables, targets_table
 from varlen_tutorial import length_mask
 from varlen_tutorial.teaching.exercises.speed import backward_positions, frozen_gru, weight_gradient
 from varlen_tutorial.teaching.speed import timing
-from varlen_tutorial.teaching.speed.tables import machines, section_tables, targets_table
 from varlen_tutorial.teaching.speed.workloads import Workload, contenders
 
 CPU = torch.device("cpu")

@@ -24,8 +24,12 @@ def choose_device() -> torch.device:
 
 
 def start_chapter() -> torch.device:
-    """Seed torch, set the style of the figures, and return the device to run on."""
+    """Seed torch, set its threads and the style of the figures, and return the device to run on."""
     torch.manual_seed(0)
+    if not os.environ.get("OMP_NUM_THREADS"):
+        # Threads wait for each other after every operation. The chapters' operations are small,
+        # so one thread that loses its core to another program stalls thousands of them.
+        torch.set_num_threads(1)
     # TF32 rounds to about three digits, which would look like a leak in the comparisons.
     torch.backends.cuda.matmul.allow_tf32 = False
     torch.backends.cudnn.allow_tf32 = False

@@ -13,6 +13,8 @@ DECIMALS = 3
 
 def format_value(value: Any) -> str:
     """Write ``value`` with floats rounded, and without a tensor's device or ``grad_fn``."""
+    if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
+        value = torch.tensor(value.copy())
     if isinstance(value, Tensor):
         if value.ndim == 0:
             return format_value(value.item())

@@ -5,9 +5,12 @@ import pytest
 import torch
 
 import varlen_tutorial
+from tests.chapters import section_text
 from tests.diagnosis.errors import mistakes
+from tests.diagnosis.errors.lessons import LESSONS
 from tests.diagnosis.errors.pastes import python_text
 from tests.diagnosis.errors.running import example_error, mistake_error, run
+from varlen_tutorial import explain
 from varlen_tutorial.diagnosis.errors import catalogue
 from varlen_tutorial.diagnosis.errors.matching import best_match
 
@@ -47,8 +50,16 @@ def test_the_message_alone_leads_to_its_entry(entry):
 
 
 @every_entry
+def test_its_section_teaches_the_matter(entry):
+    assert LESSONS[entry.name] in section_text(entry.section.link)
+    found = explain(entry.error)
+    if found.title == entry.title:
+        assert (found.chapter, found.section) == (entry.section.chapter, entry.section.title)
+        assert str(entry.section) in " ".join(str(found).split())
+
+
+@every_entry
 def test_the_entry_fits_the_book(entry):
-    assert 1 <= entry.chapter <= 12
     code = "\n".join([entry.setup, entry.wrong, entry.right])
     assert max(map(len, code.splitlines())) <= 88
     # "possibly" goes in front of the cause, and puts its first letter in lower case.

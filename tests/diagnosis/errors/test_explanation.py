@@ -91,7 +91,7 @@ def test_it_reads_the_same_printed_and_in_a_notebook(message):
     assert pretty(found) == repr(found) == str(found)
     assert max(map(len, str(found).splitlines())) <= 88
     words = " ".join(str(found).split())
-    for part in (found.title, found.cause, found.fix, f"chapter {found.chapter}"):
+    for part in (found.title, found.cause, found.fix, f"chapter {found.chapter}", found.section):
         assert part in words
     assert all(title in words for title in found.alternatives)
     assert ("possibly" in words.lower()) is not found.certain

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
 
+from varlen_tutorial.contents import SECTIONS, Section
 from varlen_tutorial.diagnosis.errors.wordings import Wording
 
 TOPIC_FILES = (
@@ -47,7 +48,7 @@ class Entry:
     name: str
     topic: str
     title: str
-    chapter: int
+    section: Section  # the file gives its name in contents.py
     cause: str  # must still read well after "possibly"
     fix: str
     setup: str
@@ -56,6 +57,10 @@ class Entry:
     right: str  # after ``setup``, ends in a tensor of the shape in its last comment
     wordings: tuple[Wording, ...]
     needs_cuda: bool = False  # on a CPU, ``wrong`` does not raise
+
+    @property
+    def chapter(self) -> int:
+        return self.section.chapter
 
 
 @cache
@@ -67,5 +72,6 @@ def entries() -> tuple[Entry, ...]:
         topic = tomllib.loads(file.read_text(encoding="utf-8"))
         for name, fields in topic["entries"].items():
             wordings = tuple(Wording(**wording) for wording in fields.pop("wordings"))
+            fields["section"] = SECTIONS[fields["section"]]
             found.append(Entry(name, topic["title"], wordings=wordings, **fields))
     return tuple(found)

@@ -1,9 +1,10 @@
-"""``explain``: from an error to its cause, its fix and the chapter that teaches it."""
+"""``explain``: from an error to its cause, its fix and the section that teaches it."""
 
 import textwrap
 import traceback
 from dataclasses import dataclass
 
+from varlen_tutorial.contents import cite
 from varlen_tutorial.diagnosis.errors.matching import best_match
 
 LINE_WIDTH = 84
@@ -20,6 +21,7 @@ class Explanation:
         chapter: The number of the chapter that teaches it.
         certain: False if other mistakes give the same message.
         alternatives: The titles of other entries in the error index that have this message.
+        section: The title of the section, in that chapter, that teaches it.
     """
 
     title: str
@@ -28,11 +30,13 @@ class Explanation:
     chapter: int
     certain: bool
     alternatives: tuple[str, ...] = ()
+    section: str = ""
 
     def __repr__(self) -> str:
         parts = [("Cause:", self.cause), ("Fix:", self.fix)]
         parts += [("Or:", f"{title}.") for title in self.alternatives]
-        parts += [("Read:", f"chapter {self.chapter}, and the error index for an example.")]
+        lesson = cite(self.chapter, self.section)
+        parts += [("Read:", f"{lesson}, and the error index for an example.")]
         heading = self.title if self.certain else f"Possibly: {self.title}"
         return "\n".join([heading, *(_paragraph(label, text) for label, text in parts)])
 
@@ -57,8 +61,8 @@ def explain(error: BaseException | str) -> Explanation | None:
         >>> found = explain("ValueError: expected sequence of length 3 at dim 1 (got 2)")
         >>> found.title
         'Lists of different lengths cannot be one tensor'
-        >>> found.chapter, found.certain
-        (1, True)
+        >>> found.chapter, found.section, found.certain
+        (1, 'Three sequences do not', True)
         >>> explain(ZeroDivisionError("division by zero")) is None
         True
     """
@@ -75,7 +79,8 @@ def explain(error: BaseException | str) -> Explanation | None:
     entry, certain = match.entry, match.wording.certain
     cause = entry.cause if certain else _as_a_guess(entry.cause)
     alternatives = tuple(other.title for other in match.others)
-    return Explanation(entry.title, cause, entry.fix, entry.chapter, certain, alternatives)
+    chapter, _, section = entry.section
+    return Explanation(entry.title, cause, entry.fix, chapter, certain, alternatives, section)
 
 
 def _as_a_guess(cause: str) -> str:

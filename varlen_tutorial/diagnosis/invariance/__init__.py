@@ -18,7 +18,7 @@ Start at ``check.py``. The other files are in the order in which it needs them:
     training.py     the experiments in training mode
     untrained.py    the weights that are still zero
     tracing.py      the first submodule that goes wrong
-    fixes.py        the likely fix, and its chapter
+    fixes.py        the likely fix, and its section
     findings.py     the leaks, in words
     report.py       the findings, as text and as HTML
 """

@@ -5,6 +5,7 @@ from itertools import pairwise
 
 from torch import Tensor
 
+from varlen_tutorial.contents import SECTIONS
 from varlen_tutorial.diagnosis.invariance.probes import Probes
 from varlen_tutorial.diagnosis.invariance.report import Finding
 from varlen_tutorial.diagnosis.invariance.rows import Row
@@ -28,7 +29,9 @@ def not_checked(
     message: str, fix: str, output: str | None = None, row: Row | None = None
 ) -> Finding:
     """A finding for something that the checker could not tell. It must not pass in silence."""
-    return Finding("not checked", message, fix, 11, output, row.sample if row else None)
+    chapter, _, title = SECTIONS["inconclusive"]
+    sample = row.sample if row else None
+    return Finding("not checked", message, fix, chapter, output, sample, section=title)
 
 
 def unjudgeable(probes: Probes, differing: set[str]) -> Iterator[Finding]:

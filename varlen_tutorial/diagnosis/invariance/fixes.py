@@ -1,4 +1,4 @@
-"""The likely fix for a leak, and the chapter that explains it."""
+"""The likely fix for a leak, and the section that explains it."""
 
 from typing import NamedTuple
 
@@ -6,25 +6,29 @@ from torch import nn
 from torch.nn.modules.batchnorm import _NormBase
 from torch.nn.modules.conv import _ConvNd
 
+from varlen_tutorial.contents import SECTIONS, Section
 from varlen_tutorial.diagnosis.invariance.trials import Change
 
 
 class Fix(NamedTuple):
     text: str
-    chapter: int
+    section: Section
 
 
 _PADDING_FIXES: list[tuple[tuple[type[nn.Module], ...], Fix]] = [
     (
         (nn.RNNBase,),
-        Fix("Pack the batch before the RNN, with pack_padded_sequence or run_rnn.", 4),
+        Fix(
+            "Pack the batch before the RNN, with pack_padded_sequence or run_rnn.",
+            SECTIONS["pack-padded"],
+        ),
     ),
     (
         (_ConvNd, nn.AvgPool1d, nn.MaxPool1d),
         Fix(
             "Its window reaches into the padding. Call fill_padding just before it, and update "
             "the lengths after any stride.",
-            7,
+            SECTIONS["convolutions"],
         ),
     ),
     (
@@ -33,37 +37,44 @@ _PADDING_FIXES: list[tuple[tuple[type[nn.Module], ...], Fix]] = [
             "The attention needs a bool key padding mask that is True at the padding; a decoder "
             "needs memory_key_padding_mask too. If your mask looks for a pad id other than 0, "
             "pass that id as padding_value.",
-            10,
+            SECTIONS["mask-conventions"],
         ),
     ),
     (
         (_NormBase, nn.GroupNorm),
-        Fix("Its statistics count the padding. Normalise real steps only, or use LayerNorm.", 7),
+        Fix(
+            "Its statistics count the padding. Normalise real steps only, or use LayerNorm.",
+            SECTIONS["normalisation"],
+        ),
     ),
 ]
 _PADDING = Fix(
     "A mean, max, sum, softmax, flip or [:, -1] over time may be reading the padding. Mask it "
     "with the lengths, as masked_mean does. Update them after any layer that changes the width.",
-    7,
+    SECTIONS["pooling"],
 )
 _TIME_FIRST = Fix(
-    "It may be taking the batch axis for time. Build it with batch_first=True, or transpose.", 4
+    "It may be taking the batch axis for time. Build it with batch_first=True, or transpose.",
+    SECTIONS["state-layout"],
 )
 _MIXED_ROWS = Fix(
     "Something mixes the rows. Look for a view or reshape that should be a transpose (h_n has its "
     "rows on dim 1), a missing batch_first=True, or a statistic of the whole batch.",
-    4,
+    SECTIONS["state-layout"],
 )
-_BATCH_STATISTICS = Fix("It uses the batch's statistics in eval mode. Keep running statistics.", 7)
+_BATCH_STATISTICS = Fix(
+    "It uses the batch's statistics in eval mode. Keep running statistics.",
+    SECTIONS["normalisation"],
+)
 _ORDER = Fix(
     "If the model sorts its rows, undo that exactly once, with the inverse order (restore_order). "
     "If not, look for something that is indexed or broadcast along the batch axis.",
-    6,
+    SECTIONS["undoing-a-sort"],
 )
 _NO_KEY = Fix(
     "Attention gives NaN when a query sees no key. Check that the mask is not inverted: torch's "
     "modules want True at the padding.",
-    10,
+    SECTIONS["no-key"],
 )
 
 

@@ -8,6 +8,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from varlen_tutorial.contents import SECTIONS
 from varlen_tutorial.diagnosis.invariance.reader import Reader, Reading
 from varlen_tutorial.diagnosis.invariance.rows import longest_first
 from varlen_tutorial.diagnosis.invariance.tolerance import Difference, Tolerance
@@ -15,7 +16,8 @@ from varlen_tutorial.diagnosis.invariance.trials import Change, Filling, Trial, 
 
 _TOO_WIDE = (
     "The model refused a batch that is wider than its longest row, so only longer rows could widen "
-    "it. Take widths from data.shape[1], and unpack with total_length (chapter 5)."
+    "it. Take widths from data.shape[1], and unpack with total_length "
+    f"({SECTIONS['total-length']})."
 )
 
 
@@ -82,7 +84,7 @@ class Probes:
             elif not (leaks or leaky) and self._refill(index, "nan"):
                 self.notes.append(
                     f"NaN in the padding of {self._input(index)} reaches real positions. Keep the "
-                    "padding finite, or call fill_padding first (chapter 7)."
+                    f"padding finite, or call fill_padding first ({SECTIONS['nan-gradients']})."
                 )
             pad_value += leaks
         return pad_value + width + neighbours + order

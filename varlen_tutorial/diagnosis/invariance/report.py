@@ -4,6 +4,8 @@ import textwrap
 from dataclasses import dataclass
 from html import escape
 
+from varlen_tutorial.contents import cite
+
 MOST_SHOWN = 12
 
 
@@ -42,6 +44,8 @@ class Finding:
     """The same in words, with the children between which it happens."""
     training: bool = False
     """Whether it shows in training mode only."""
+    section: str = ""
+    """The title of the section, in :attr:`chapter`, that explains it."""
 
     def __str__(self) -> str:
         return "\n".join(_as_text(line) for line in _lines([self]))
@@ -131,7 +135,7 @@ def _lines(findings: list[Finding]) -> list[tuple[str, str]]:
     first = findings[0]
     if first.place:
         lines.append(("First wrong", f"{first.place}."))
-    return [*lines, ("Likely fix", f"{first.fix} See chapter {first.chapter}.")]
+    return [*lines, ("Likely fix", f"{first.fix} See {cite(first.chapter, first.section)}.")]
 
 
 def _as_text(line: tuple[str, str]) -> str:

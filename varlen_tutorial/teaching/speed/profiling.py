@@ -1,9 +1,8 @@
-"""Looking inside one step: where its time goes, how much it writes, and how much it holds."""
+"""Looking inside one step: where its time goes, and how much it writes."""
 
 import os
 from collections import Counter
 from collections.abc import Callable
-from itertools import accumulate
 from typing import Any
 
 import torch
@@ -14,7 +13,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 def seconds_by_operation(action: Callable[[], object]) -> Counter[str]:
     """The CPU time that each of torch's operations takes, leaving out those that it calls."""
     totals: Counter[str] = Counter()
-    for event in _profiled(action).key_averages():
+    for event in profiled(action).key_averages():
         totals[event.key.removeprefix("aten::")] += event.self_cpu_time_total / 1e6
     return totals
 
@@ -42,23 +41,8 @@ def values_written(action: Callable[[], object]) -> Counter[str]:
     return totals
 
 
-def peak_bytes(action: Callable[[], object], device: torch.device) -> int:
-    """The most memory that ``action`` holds at once, from the allocator's own record.
-
-    Example:
-        >>> peak_bytes(lambda: [torch.ones(1000).exp() is None for _ in "ab"], torch.device("cpu"))
-        8000
-    """
-    changes = [
-        event
-        for event in _profiled(action, profile_memory=True).kineto_results.events()
-        if event.name() == "[memory]" and event.device_type().name.lower() == device.type
-    ]
-    changes.sort(key=lambda event: event.start_ns())
-    return max(accumulate(event.nbytes() for event in changes))
-
-
-def _profiled(action: Callable[[], object], *, profile_memory: bool = False) -> Any:
+def profiled(action: Callable[[], object], *, profile_memory: bool = False) -> Any:
+    """The profiler's record of one call."""
     os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # or it logs every start and stop
     with profile(profile_memory=profile_memory) as record:
         action()

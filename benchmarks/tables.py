@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from statistics import median
 
+from benchmarks.targets import TARGETS
 from varlen_tutorial.teaching.speed.results import Results, ratio
-from varlen_tutorial.teaching.speed.targets import TARGETS
 from varlen_tutorial.teaching.speed.workloads import WORKLOADS
 
 MILLISECONDS, SECONDS, MEGABYTES = ("ms", 1e3), ("s", 1.0), ("MB", 1e-6)

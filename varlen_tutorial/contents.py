@@ -1,0 +1,106 @@
+"""The book's chapters, and the sections to which the package sends its readers.
+
+Code refers to a section by its name here, never by a number. The site's build fails if this table
+and the notebooks disagree.
+"""
+
+from typing import NamedTuple
+
+# Each chapter's notebook, in order, with the names and headings of its sections.
+CHAPTERS = {
+    "01_ragged_input": {
+        "rnn-input": "One sequence works",
+        "shape-error": "Three sequences do not",
+        "rectangle": "A tensor is a rectangle",
+        "loader-error": "The same error from a DataLoader",
+        "input-dtype": "A trap: the dtype",
+    },
+    "02_pad_sequence": {
+        "pad-sequence": "Making the rectangle",
+        "lengths-and-masks": "Keep the lengths",
+        "padding-in-an-rnn": "What padding does to an RNN",
+        "padding-helpers": "The helpers",
+        "padding-traps": "Traps",
+    },
+    "03_pack_sequence": {
+        "packed-layout": "Let the batch shrink",
+        "packed-layers": "Other layers",
+        "packed-traps": "Traps",
+    },
+    "04_pack_padded_sequence": {
+        "pack-padded": "Rows in any order: enforce_sorted",
+        "state-layout": "Reading h_n",
+        "final-state": "The final state is not the last output",
+        "run-rnn": "The helpers",
+        "loud-packing-traps": "Traps that raise an error",
+        "silent-packing-traps": "Traps that do not",
+    },
+    "05_pad_packed_sequence": {
+        "round-trip": "The round trip",
+        "lost-width": "The model that breaks at 135 of 200",
+        "total-length": "The fix: total_length",
+        "unpacking-traps": "Traps",
+    },
+    "06_restoring_labels": {
+        "undoing-a-sort": "Undoing a sort",
+        "restoring-states": "Restoring output and h_n",
+    },
+    "07_masks": {
+        "pooling": "Pooling",
+        "loss": "Loss and metrics",
+        "nan-gradients": "A finite loss with NaN gradients",
+        "convolutions": "Convolutions",
+        "strides": "A stride changes the lengths",
+        "normalisation": "Normalisation layers",
+    },
+    "08_loading": {
+        "default-collate": "What the default does",
+        "collate-fn": "Write a collate_fn",
+        "bucketing": "Bucketing",
+        "chunks": "Long rows in chunks",
+    },
+    "09_two_models": {"training-loop": "One answer per row: which language?"},
+    "10_attention": {
+        "decoder-state": "From an encoder to a decoder",
+        "masked-attention": "Masked attention",
+        "mask-conventions": "Two opposite conventions",
+        "causal-masks": "Causal plus padding",
+        "no-key": "Queries that see no key",
+        "nested-tensors": "Attention with no padding",
+    },
+    "11_test_your_model": {"inconclusive": "Notes, and when it cannot tell"},
+    "12_speed": {},
+}
+
+
+class Section(NamedTuple):
+    """A heading in one of the chapters."""
+
+    chapter: int
+    notebook: str
+    title: str
+
+    def __str__(self) -> str:
+        return cite(self.chapter, self.title)
+
+    @property
+    def link(self) -> str:
+        """Its address in the folder of notebooks, for JupyterLab and for the site's sources."""
+        return f"{self.notebook}.ipynb#{anchor(self.title)}"
+
+
+def anchor(title: str) -> str:
+    """A heading's anchor as JupyterLab makes it. The site's build accepts the same ones."""
+    return title.replace(" ", "-")
+
+
+def cite(chapter: int, title: str) -> str:
+    """How a message names a section."""
+    return f'chapter {chapter}, "{title}"' if title else f"chapter {chapter}"
+
+
+SECTIONS = {
+    name: Section(chapter, notebook, title)
+    for chapter, (notebook, sections) in enumerate(CHAPTERS.items(), start=1)
+    for name, title in sections.items()
+}
