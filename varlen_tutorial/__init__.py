@@ -10,11 +10,13 @@ from varlen_tutorial.loading.sampler import BucketBatchSampler
 from varlen_tutorial.recurrent.fast import fast_rnn
 from varlen_tutorial.recurrent.run import run_rnn
 from varlen_tutorial.recurrent.states import final_hidden, merge_directions
-from varlen_tutorial.sequences.lengths import length_mask
+from varlen_tutorial.sequences.lengths import length_mask, position_ids
 from varlen_tutorial.sequences.masked import masked_loss, masked_max, masked_mean, masked_softmax
 from varlen_tutorial.sequences.ordering import Ordering, restore_order, reverse_rows, sort_by_length
 from varlen_tutorial.sequences.packing import map_packed, pack, unpack
-from varlen_tutorial.sequences.padding import Padded, fill_padding, pad, unpad
+from varlen_tutorial.sequences.padding import Masked, Padded, fill_padding, pad, pad_left, unpad
+
+__version__ = "0.1.0"
 
 __all__ = [
     "BucketBatchSampler",
@@ -22,6 +24,7 @@ __all__ = [
     "Explanation",
     "Finding",
     "InvarianceReport",
+    "Masked",
     "Ordering",
     "Padded",
     "check_batch_invariance",
@@ -38,6 +41,8 @@ __all__ = [
     "merge_directions",
     "pack",
     "pad",
+    "pad_left",
+    "position_ids",
     "restore_order",
     "reverse_rows",
     "run_rnn",

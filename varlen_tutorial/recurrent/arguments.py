@@ -4,16 +4,22 @@ import torch
 from torch import Tensor, nn
 
 from varlen_tutorial.recurrent.states import State, check_rnn, check_state, state_parts
-from varlen_tutorial.sequences.lengths import Integers, checked_lengths
+from varlen_tutorial.sequences.lengths import LengthsOrMask, checked_lengths
+from varlen_tutorial.sequences.recording import differ
 
 
 def checked_rnn_lengths(
-    rnn: nn.RNNBase, data: Tensor, lengths: Integers, state: State | None
+    rnn: nn.RNNBase, data: Tensor, lengths: LengthsOrMask, state: State | None
 ) -> Tensor:
     """Check all four arguments against each other, and return the lengths as CPU int64."""
     check_rnn(rnn)
+    if torch.compiler.is_compiling() and not torch.compiler.is_dynamo_compiling():
+        raise RuntimeError(
+            "torch.export cannot record an RNN over packed rows. Use torch.jit.trace, or "
+            "torch.onnx.export(..., dynamo=False)."
+        )
     lengths = checked_lengths(data, lengths)
-    if data.ndim != 3 or data.shape[2] != rnn.input_size:
+    if data.ndim != 3 or differ(data.shape[2], rnn.input_size):
         raise ValueError(
             f"data must have shape (B, T, {rnn.input_size}) to match rnn.input_size, but has "
             f"shape {tuple(data.shape)}. Embed token ids first; give single numbers a feature "
@@ -21,7 +27,7 @@ def checked_rnn_lengths(
         )
     _check_like_weights(rnn, data, "data")
     if state is not None:
-        check_state(rnn, state, len(lengths))
+        check_state(rnn, state, lengths.shape[0])
         for part in state_parts(state):
             _check_like_weights(rnn, part, "state")
     return lengths

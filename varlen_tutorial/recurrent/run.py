@@ -13,20 +13,25 @@ from varlen_tutorial.recurrent.states import (
     state_parts,
     state_shapes,
 )
-from varlen_tutorial.sequences.lengths import Integers, send
+from varlen_tutorial.sequences.lengths import LengthsOrMask, send
 from varlen_tutorial.sequences.packing import pack, unpack
 from varlen_tutorial.sequences.padding import fill_padding
+from varlen_tutorial.sequences.recording import is_recording
 
 
 def run_rnn(
-    rnn: nn.RNNBase, data: Tensor, lengths: Integers, state: State | None = None
+    rnn: nn.RNNBase, data: Tensor, lengths: LengthsOrMask, state: State | None = None
 ) -> tuple[Tensor, Any]:
     """Run an RNN over a padded batch, so that each row gets the result it would get alone.
+
+    It can be traced, compiled with graph breaks, and exported to ONNX with ``dynamo=False``. Under
+    ``torch.func``, which cannot pack, it calls ``rnn`` once for each row.
 
     Args:
         rnn: An ``nn.RNN``, ``nn.GRU`` or ``nn.LSTM``. Its ``batch_first`` is ignored.
         data: Shape ``(B, T, D)``, padded on the right.
-        lengths: One length per row. An empty row gives zero output and keeps its initial state.
+        lengths: One length per row, or a ``(B, T)`` mask whose real steps come first. An empty
+            row gives zero output and keeps its initial state.
         state: The initial state as ``rnn`` takes it, in the caller's order. By default, zeros.
 
     Returns:
@@ -42,10 +47,38 @@ def run_rnn(
     """
     lengths = checked_rnn_lengths(rnn, data, lengths, state)
     state = None if state is None else join_state([p.contiguous() for p in state_parts(state)])
-    if not len(lengths) or not lengths.all():
+    # A trace takes one branch for every later batch, so it takes the one that suits them all.
+    if torch.jit.is_tracing() or not len(lengths) or not lengths.all():
         return _run_with_empty_rows(rnn, data, lengths, state)
-    packed_output, final_state = rnn(pack(data, lengths), state)
+    return _run(rnn, data, lengths, state)
+
+
+def _run(
+    rnn: nn.RNNBase, data: Tensor, lengths: Tensor, state: State | None
+) -> tuple[Tensor, State]:
+    packed = pack(data, lengths)
+    if not is_recording() and _is_wrapped(packed.batch_sizes):
+        return _run_each_row(rnn, data, lengths, state)
+    packed_output, final_state = rnn(packed, state)
     return unpack(packed_output, total_length=data.shape[1]).data, final_state
+
+
+def _is_wrapped(tensor: Tensor) -> bool:
+    """``torch.func`` wraps every new tensor, and torch's packed RNN cannot read wrapped sizes."""
+    return torch.func.debug_unwrap(tensor) is not tensor
+
+
+def _run_each_row(
+    rnn: nn.RNNBase, data: Tensor, lengths: Tensor, state: State | None
+) -> tuple[Tensor, State]:
+    outputs, finals = [], []
+    for index, (row, length) in enumerate(zip(data, lengths, strict=True)):
+        initial = None if state is None else [p[:, index].contiguous() for p in state_parts(state)]
+        output, final = rnn(row[: int(length)], initial and join_state(initial))
+        outputs.append(nn.functional.pad(output, (0, 0, 0, len(row) - len(output))))
+        finals.append(state_parts(final))
+    final_parts = [torch.stack(parts, dim=1) for parts in zip(*finals, strict=True)]
+    return torch.stack(outputs), join_state(final_parts)
 
 
 def _run_with_empty_rows(
@@ -58,12 +91,12 @@ def _run_with_empty_rows(
     batch_size, width = data.shape[:2]
     if state is None:
         state = join_state([data.new_zeros(shape) for shape in state_shapes(rnn, batch_size)])
-    if batch_size == 0:
+    if not torch.jit.is_tracing() and batch_size == 0:
         features = directions(rnn) * state_parts(state)[0].shape[2]
         return data.sum(dim=2, keepdim=True).repeat(1, 1, features), state
 
-    at_least_one_step = nn.functional.pad(fill_padding(data, lengths), (0, 0, 0, int(width == 0)))
-    output, final_state = run_rnn(rnn, at_least_one_step, lengths.clamp(min=1), state)
+    at_least_one_step = nn.functional.pad(fill_padding(data, lengths), (0, 0, 0, 1))
+    output, final_state = _run(rnn, at_least_one_step, lengths.clamp(min=1), state)
     is_empty = send(lengths == 0, data.device)[:, None]
     pairs = zip(state_parts(state), state_parts(final_state), strict=True)
     kept = [torch.where(is_empty, initial, final) for initial, final in pairs]

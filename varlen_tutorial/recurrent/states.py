@@ -2,13 +2,15 @@
 
 A state has shape ``(layers * directions, B, H)`` whatever ``batch_first`` says. Its first axis
 runs layer 0 forward, layer 0 backward, layer 1 forward, and so on. An LSTM's state is a pair of
-such tensors, ``(h, c)``.
+such tensors, ``(h, c)``. With ``proj_size``, that is the last size of ``h``.
 """
 
 from collections.abc import Sequence
 from typing import TypeAlias, TypeVar
 
 from torch import Tensor, nn
+
+from varlen_tutorial.sequences.recording import differ
 
 State: TypeAlias = Tensor | tuple[Tensor, Tensor]
 SameState = TypeVar("SameState", Tensor, tuple[Tensor, Tensor])
@@ -64,7 +66,7 @@ def check_state(rnn: nn.RNNBase, state: State, batch_size: int | None = None) ->
     if batch_size is None:
         batch_size = parts[0].shape[1] if parts[0].ndim == 3 else 1
     for name, part, shape in zip("hc", parts, state_shapes(rnn, batch_size), strict=False):
-        if part.shape != shape:
+        if differ(part.shape, shape):
             raise ValueError(
                 f"state's {name} must have shape (layers * directions, B, H) = {shape}, but has "
                 f"shape {tuple(part.shape)}. The batch axis is second, whatever batch_first says."
@@ -114,5 +116,5 @@ def final_hidden(rnn: nn.RNNBase, state: State) -> Tensor:
 
 
 def _side_by_side(rnn: nn.RNNBase, part: Tensor) -> Tensor:
-    by_layer = part.unflatten(0, (rnn.num_layers, directions(rnn)))  # (layers, directions, B, H)
-    return by_layer.transpose(1, 2).flatten(2).contiguous()
+    by_layer = part.reshape(rnn.num_layers, directions(rnn), *part.shape[1:])
+    return by_layer.transpose(1, 2).flatten(2).contiguous()  # (layers, B, directions * H)

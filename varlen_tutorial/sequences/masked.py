@@ -4,27 +4,31 @@ Each function replaces or drops the padding *before* any arithmetic. Multiplying
 afterwards is not enough, because ``nan * 0`` is ``nan``, in the backward pass too.
 """
 
+import math
 from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import Tensor
 
+from varlen_tutorial.sequences.dtypes import WIDE_UNSIGNED, is_inexact
 from varlen_tutorial.sequences.lengths import (
-    Integers,
-    checked_lengths,
-    length_mask,
+    LengthsOrMask,
+    check_padded,
+    checked_mask,
     real_positions,
-    send,
 )
-from varlen_tutorial.sequences.padding import fill_padding, take_tokens
+from varlen_tutorial.sequences.masks import as_mask, read_back
+from varlen_tutorial.sequences.padding import fill_outside, take_tokens
+from varlen_tutorial.sequences.recording import differ
 
 
-def masked_mean(data: Tensor, lengths: Integers) -> Tensor:
+def masked_mean(data: Tensor, lengths: LengthsOrMask) -> Tensor:
     """Average each row over its real steps.
 
     Args:
         data: Floating point, shape ``(B, T, *features)``.
-        lengths: One length per row.
+        lengths: One length per row, or a ``(B, T)`` mask.
 
     Returns:
         Shape ``(B, *features)``, with zeros for an empty row.
@@ -33,19 +37,19 @@ def masked_mean(data: Tensor, lengths: Integers) -> Tensor:
         >>> masked_mean(*pad([[1.0, 2.0, 6.0], [-4.0], []]))
         tensor([ 3., -4.,  0.])
     """
-    lengths = checked_lengths(data, lengths)
+    mask = checked_mask(data, lengths)
     _require_floating(data, "data")
     wide_dtype = torch.promote_types(data.dtype, torch.float32)  # a float16 sum soon overflows
-    totals = fill_padding(data, lengths).sum(dim=1, dtype=wide_dtype)
-    return (totals / _per_row(lengths.clamp(min=1), totals)).to(data.dtype)
+    totals = fill_outside(data, mask, 0).sum(dim=1, dtype=wide_dtype)
+    return (totals / _counts(mask, totals).clamp(min=1)).to(data.dtype)
 
 
-def masked_max(data: Tensor, lengths: Integers) -> Tensor:
+def masked_max(data: Tensor, lengths: LengthsOrMask) -> Tensor:
     """Take each row's greatest value over its real steps.
 
     Args:
         data: Shape ``(B, T, *features)``.
-        lengths: One length per row.
+        lengths: One length per row, or a ``(B, T)`` mask.
 
     Returns:
         Shape ``(B, *features)``, with zeros for an empty row.
@@ -54,19 +58,25 @@ def masked_max(data: Tensor, lengths: Integers) -> Tensor:
         >>> masked_max(*pad([[1.0, 2.0, 6.0], [-4.0], []]))
         tensor([ 6., -4.,  0.])
     """
-    lengths = checked_lengths(data, lengths)
-    if data.shape[1] == 0:  # max refuses an axis of size 0
+    mask = checked_mask(data, lengths)
+    if data.dtype in WIDE_UNSIGNED:  # torch has no max for these: shift them into int64's range
+        shift = torch.iinfo(torch.int64).min
+        greatest = masked_max(data.long() + shift, mask) - shift
+        greatest = greatest.masked_fill(_counts(mask, greatest) == 0, 0)
+        return greatest.to(data.dtype)
+    if not torch.jit.is_tracing() and data.shape[1] == 0:  # max refuses an axis of size 0
         return data.sum(dim=1, dtype=data.dtype)
-    greatest = fill_padding(data, lengths, _lowest(data.dtype)).max(dim=1).values
-    return greatest.masked_fill(_per_row(lengths == 0, greatest), 0)
+    greatest = fill_outside(data, mask, _lowest(data.dtype)).max(dim=1).values
+    return greatest.masked_fill(_counts(mask, greatest) == 0, 0)
 
 
-def masked_softmax(scores: Tensor, lengths: Integers, *, dim: int = -1) -> Tensor:
+def masked_softmax(scores: Tensor, lengths: LengthsOrMask, *, dim: int = -1) -> Tensor:
     """Take a softmax over the real positions of ``dim``.
 
     Args:
         scores: Floating point, with the batch on axis 0, such as ``(B, heads, queries, keys)``.
-        lengths: For each row, how many positions of ``dim`` are real.
+        lengths: For each row, how many positions of ``dim`` are real. Or a ``(B, T)`` mask,
+            where T is the size of ``dim``.
         dim: The padded axis. Padding on any other axis is not known here, and is left alone.
 
     Returns:
@@ -78,13 +88,13 @@ def masked_softmax(scores: Tensor, lengths: Integers, *, dim: int = -1) -> Tenso
                 [1.0000, 0.0000],
                 [0.0000, 0.0000]])
     """
-    lengths = checked_lengths(scores, lengths, name="scores", time_dim=dim)
+    mask = checked_mask(scores, lengths, name="scores", time_dim=dim)
     _require_floating(scores, "scores")
-    shape = [len(lengths)] + [1] * (scores.ndim - 1)
+    shape = [scores.shape[0]] + [1] * (scores.ndim - 1)
     shape[dim] = scores.shape[dim]
-    padding = ~length_mask(lengths, scores.shape[dim], device=scores.device).view(shape)
+    padding = ~mask.reshape(shape)
     # A softmax over nothing but -inf is NaN, so an empty row gets zeros as scores instead.
-    filler = torch.where(_per_row(lengths == 0, scores), 0.0, -torch.inf).to(scores.dtype)
+    filler = torch.where(_counts(mask, scores) == 0, 0.0, -torch.inf).to(scores.dtype)
     return torch.where(padding, filler, scores).softmax(dim).masked_fill(padding, 0)
 
 
@@ -92,21 +102,23 @@ def masked_loss(
     loss_fn: Callable[[Tensor, Tensor], Tensor],
     predictions: Tensor,
     targets: Tensor,
-    lengths: Integers,
+    lengths: LengthsOrMask,
     *,
     mask: Tensor | None = None,
 ) -> Tensor:
     """Select the real tokens, then apply ``loss_fn`` to them.
 
-    ``loss_fn`` keeps its own reduction, class weights and ``ignore_index``. If it ignores every
-    token, torch's mean is NaN: pass ``mask=targets != -100`` to get a zero instead.
+    ``loss_fn`` keeps its own reduction, class weights and ``ignore_index``. Where it ignores every
+    token, torch's mean is NaN, and this gives zero. An ``ignore_index`` other than -100 is read
+    from a loss module or a ``functools.partial``. Inside a function of your own it cannot be
+    seen: pass ``mask=targets != ignore_index`` as well.
 
     Args:
         loss_fn: Any of torch's losses, or a function of ``(N, ...)`` predictions and targets.
         predictions: Shape ``(B, T, ...)``, with any class axis last.
         targets: Shape ``(B, T, ...)``.
-        lengths: One length per row.
-        mask: Bool, shape ``(B, T)``. False drops a real token too, such as a missing reading.
+        lengths: One length per row, or a ``(B, T)`` mask.
+        mask: A second ``(B, T)`` mask. False drops a real token too, such as a missing reading.
             A mask on a GPU has to be read back, because it decides how many tokens are left.
 
     Returns:
@@ -117,22 +129,35 @@ def masked_loss(
         >>> masked_loss(torch.nn.MSELoss(), torch.zeros(2, 2), targets, [2, 1])
         tensor(3.)
     """
-    lengths = checked_lengths(predictions, lengths, name="predictions")
-    checked_lengths(targets, lengths, name="targets")
+    real = checked_mask(predictions, lengths, name="predictions", on_cpu=True)
+    check_padded(targets, "targets")
     _check_pairing(predictions, targets)
-    positions = real_positions(lengths, predictions.shape[1])
     if mask is not None:
-        _check_mask(mask, predictions)
-        positions = positions[mask.cpu().flatten()[positions]]
+        real = real & read_back(as_mask(mask, (real.shape[0], real.shape[1]), "mask"))
+    positions = real_positions(real)
     real_predictions = take_tokens(predictions, positions)
-    if not len(positions):
+    if not torch.jit.is_tracing() and not len(positions):
         return real_predictions.sum()
-    return loss_fn(real_predictions, take_tokens(targets, positions))
+    real_targets = take_tokens(targets, positions)
+    loss = loss_fn(real_predictions, real_targets)
+    if not isinstance(loss, Tensor):
+        return loss
+    # Decided on the device, with no `if`, so that Python need not wait for the labels.
+    return loss.masked_fill(loss.isnan() & _all_ignored(loss_fn, real_targets), 0)
 
 
-def _per_row(values: Tensor, like: Tensor) -> Tensor:
-    """Shape ``(B,)`` as ``(B, 1, ...)`` on the device of ``like``, ready to broadcast."""
-    return send(values, like.device).view(len(values), *[1] * (like.ndim - 1))
+def _all_ignored(loss_fn: Any, targets: Tensor) -> Tensor:
+    """Whether the loss has no target left to average over. Only class labels can be ignored."""
+    if is_inexact(targets.dtype):
+        return torch.zeros_like(targets, dtype=torch.bool).all()
+    default = getattr(loss_fn, "keywords", {}).get("ignore_index", -100)
+    ignore_index = getattr(loss_fn, "ignore_index", default)
+    return (targets.long() == (ignore_index if isinstance(ignore_index, int) else -100)).all()
+
+
+def _counts(mask: Tensor, like: Tensor) -> Tensor:
+    """How many real steps each row has, shaped ``(B, 1, ...)`` to broadcast against ``like``."""
+    return mask.sum(dim=1).view(like.shape[0], *[1] * (like.ndim - 1))
 
 
 def _lowest(dtype: torch.dtype) -> float:
@@ -147,26 +172,20 @@ def _require_floating(values: Tensor, name: str) -> None:
 
 
 def _check_pairing(predictions: Tensor, targets: Tensor) -> None:
-    shapes = f"predictions has shape {tuple(predictions.shape)} and targets {tuple(targets.shape)}"
-    if predictions.shape[1] != targets.shape[1]:
-        raise ValueError(
-            f"{shapes}, but both must start with the same (B, T). Put any class axis last, "
+    ours, theirs = predictions.shape[2:], targets.shape[2:]
+    if differ(predictions.shape[:2], targets.shape[:2]):
+        problem = (
+            "but both must start with the same (B, T). Put any class axis last, "
             "and unpack with total_length to keep the width."
         )
-    ours, theirs = predictions.shape[2:], targets.shape[2:]
-    if ours != theirs and ours.numel() == theirs.numel():
-        raise ValueError(
-            f"{shapes}, so a loss would broadcast one against the other. "
+    elif differ(ours, theirs) and not differ(math.prod(ours), math.prod(theirs)):
+        problem = (
+            "so a loss would broadcast one against the other. "
             "Give them the same shape, for example with .squeeze(-1)."
         )
-
-
-def _check_mask(mask: Tensor, predictions: Tensor) -> None:
-    if not isinstance(mask, Tensor) or mask.dtype != torch.bool:
-        found = mask.dtype if isinstance(mask, Tensor) else f"a {type(mask).__name__}"
-        raise TypeError(f"mask must be a bool tensor, True at tokens to keep, but is {found}.")
-    if mask.shape != predictions.shape[:2]:
-        raise ValueError(
-            f"mask must have shape (B, T) = {tuple(predictions.shape[:2])}, "
-            f"but has shape {tuple(mask.shape)}."
-        )
+    else:
+        return
+    raise ValueError(
+        f"predictions has shape {tuple(predictions.shape)} and targets {tuple(targets.shape)}, "
+        + problem
+    )

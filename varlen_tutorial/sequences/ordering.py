@@ -1,20 +1,18 @@
 """Changing the order of rows, or of the steps within them, and changing it back."""
 
+import warnings
 from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeVar, overload
 
 import torch
 from torch import Tensor
 
-from varlen_tutorial.sequences.lengths import (
-    Integers,
-    as_integers,
-    as_lengths,
-    checked_lengths,
-    first_true,
-    send,
-)
+from varlen_tutorial.sequences.dtypes import movable
+from varlen_tutorial.sequences.integers import Integers, as_integers, first_true
+from varlen_tutorial.sequences.lengths import LengthsOrMask, as_lengths, checked_mask, send
+from varlen_tutorial.sequences.masks import as_mask, is_mask, read_back
 from varlen_tutorial.sequences.padding import take_tokens
+from varlen_tutorial.sequences.recording import differ, guarded, is_recording
 
 Item = TypeVar("Item")
 
@@ -28,17 +26,18 @@ class Ordering(NamedTuple):
     """The caller's row ``i`` is sorted row ``restore[i]``."""
 
 
-def sort_by_length(lengths: Integers) -> Ordering:
+def sort_by_length(lengths: LengthsOrMask) -> Ordering:
     """Find the order that puts the longest row first. Rows of equal length keep their order.
 
     Args:
-        lengths: One length per row.
+        lengths: One length per row, or a ``(B, T)`` mask.
 
     Example:
         >>> sort_by_length([5, 3, 6])
         Ordering(order=tensor([2, 0, 1]), restore=tensor([1, 2, 0]))
     """
-    order = as_lengths(lengths).argsort(descending=True, stable=True)
+    counts = read_back(as_mask(lengths)).sum(dim=1) if is_mask(lengths) else as_lengths(lengths)
+    order = counts.argsort(descending=True, stable=True)
     return Ordering(order, order.argsort())
 
 
@@ -50,7 +49,8 @@ def restore_order(values: Any, order: Integers, *, dim: int = 0) -> Any:
     """Undo a sort or a sampler: put item ``i`` back at position ``order[i]``.
 
     Args:
-        values: A tensor or a list, in the changed order.
+        values: A tensor or a list, in the changed order. A tuple counts as a list, with a
+            warning if it looks like the two results of one call, such as an LSTM's ``(h, c)``.
         order: The indices that *made* the changed order, not their inverse.
         dim: The axis that holds the rows. For ``h_n`` it is 1.
 
@@ -62,7 +62,7 @@ def restore_order(values: Any, order: Integers, *, dim: int = 0) -> Any:
         if not -values.ndim <= dim < values.ndim:
             raise ValueError(f"dim is {dim}, but values has shape {tuple(values.shape)}.")
         restore = _inverse(order, values.shape[dim], dim)
-        return values.index_select(dim, send(restore, values.device))
+        return movable(values).index_select(dim, send(restore, values.device)).to(values.dtype)
     # Named tuples such as Padded hold fields, not rows.
     if not isinstance(values, list) and type(values) is not tuple:
         raise TypeError(f"values must be a tensor or a list, not a {type(values).__name__}.")
@@ -71,19 +71,44 @@ def restore_order(values: Any, order: Integers, *, dim: int = 0) -> Any:
             f"dim is {dim}, but a {type(values).__name__} has only dim 0. "
             "Restore an LSTM's h_n and c_n one at a time."
         )
+    if torch.jit.is_tracing():
+        raise TypeError("A trace would freeze the order of a list. Restore a tensor instead.")
+    order = as_integers(order, "order")
+    if _looks_like_two_batches(values, len(order)):
+        message = (
+            "values looks like two batches, such as an LSTM's (h, c), and not like two rows. "
+            "Restore them one at a time, with dim=1 for a state. If they are rows, pass a list."
+        )
+        if len(order) != 2:
+            raise ValueError(message)
+        warnings.warn(message, stacklevel=2)
     return [values[index] for index in _inverse(order, len(values), dim).tolist()]
+
+
+def _looks_like_two_batches(values: Any, rows: int) -> bool:
+    """Whether this is ``(h, c)``, an RNN's ``(output, state)``, or ``(data, lengths)``."""
+    if not isinstance(values, tuple) or len(values) != 2 or not isinstance(values[0], Tensor):
+        return False
+    first, second = values
+    if not isinstance(second, Tensor):
+        return _looks_like_two_batches(second, rows)
+    if first.ndim == second.ndim == 3:
+        return second.shape[1] == rows and rows in first.shape[:2]
+    return first.ndim != second.ndim and first.shape[:1] == second.shape[:1] == (rows,)
 
 
 def _inverse(order: Integers, count: int, dim: int) -> Tensor:
     order = as_integers(order, "order")
-    if len(order) != count:
+    if differ(order.shape[0], count):
         raise ValueError(
             f"order has {len(order)} entries, but values has {count} on dim {dim}. "
             "Give one index per row, and the dim that holds the rows (1 for h_n)."
         )
     positions = torch.arange(count, device="cpu")
     missing = ~torch.isin(positions, order)
-    if missing.any():
+    if is_recording():
+        order = guarded(order, missing, "order is not a permutation.")
+    elif missing.any():
         raise ValueError(
             f"order is not a permutation: it must hold each of 0 to {count - 1} once, "
             f"but {first_true(missing)} is missing."
@@ -91,21 +116,24 @@ def _inverse(order: Integers, count: int, dim: int) -> Tensor:
     return torch.empty_like(order).index_copy_(0, order, positions)
 
 
-def reverse_rows(data: Tensor, lengths: Integers) -> Tensor:
-    """Reverse each row within its own length, and leave the padding where it is.
+def reverse_rows(data: Tensor, lengths: LengthsOrMask) -> Tensor:
+    """Reverse each row's real steps, and leave the padding where it is.
 
     Args:
         data: Shape ``(B, T, *features)``.
-        lengths: One length per row.
+        lengths: One length per row, or a ``(B, T)`` mask.
 
     Example:
         >>> reverse_rows(*pad([[1, 2, 3], [4]]))
         tensor([[3, 2, 1],
                 [4, 0, 0]])
     """
-    ends = checked_lengths(data, lengths)[:, None]
-    batch_size, width = data.shape[:2]
-    steps = torch.arange(width, device="cpu")
-    source_steps = torch.where(steps < ends, ends - 1 - steps, steps)
-    row_starts = torch.arange(batch_size, device="cpu")[:, None] * width
-    return take_tokens(data, (row_starts + source_steps).flatten()).view(data.shape)
+    mask = checked_mask(data, lengths, on_cpu=True)
+    batch_size, width = mask.shape
+    places = torch.arange(batch_size * width, device="cpu").view(batch_size, width)
+    # Number each row's real steps 1, 2, 3 and also 3, 2, 1. Padding is number 0.
+    forwards = mask.long().cumsum(dim=1) * mask
+    backwards = (mask.sum(dim=1, keepdim=True) + 1 - forwards) * mask
+    place_of_number = places.new_zeros(batch_size, width + 1).scatter(1, forwards, places)
+    sources = torch.where(mask, place_of_number.gather(1, backwards), places)
+    return take_tokens(data, sources.flatten()).view(data.shape)

@@ -5,21 +5,19 @@ into their places in one operation, and unpadding reads them out in one. A loop 
 give the same values, but its backward pass would copy the whole batch once for every row.
 """
 
-import math
 from collections.abc import Iterable
-from numbers import Real
 from typing import Any, NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
 
+from varlen_tutorial.sequences.dtypes import checked_padding_value, movable
+from varlen_tutorial.sequences.integers import as_integers
 from varlen_tutorial.sequences.lengths import (
-    Integers,
-    checked_lengths,
-    is_inexact,
-    length_mask,
-    padded_width,
+    LengthsOrMask,
+    checked_mask,
+    first_steps,
+    lengths_and_width,
     real_positions,
     send,
 )
@@ -45,6 +43,26 @@ class Padded(NamedTuple):
         return Padded(self.data.to(*args, **kwargs), self.lengths)
 
 
+class Masked(NamedTuple):
+    """A padded batch together with its mask. It unpacks as ``data, mask``.
+
+    Example:
+        >>> batch = pad_left([[7, 0], [5]]).to("meta", torch.float32)
+        >>> batch.data.dtype, batch.mask.dtype, batch.mask.device.type
+        (torch.float32, torch.bool, 'meta')
+    """
+
+    data: Tensor
+    """Shape ``(B, T, *features)``."""
+    mask: Tensor
+    """Shape ``(B, T)``, bool, True at real steps, on the data's device."""
+
+    def to(self, *args: Any, **kwargs: Any) -> "Masked":
+        """Move or convert the data as ``Tensor.to`` does. The mask moves too, and stays bool."""
+        data = self.data.to(*args, **kwargs)
+        return Masked(data, self.mask.to(data.device))
+
+
 def pad(
     sequences: Iterable[Any],
     *,
@@ -57,11 +75,14 @@ def pad(
     It also serves as a ``DataLoader``'s ``collate_fn`` when each sample is one sequence.
 
     Args:
-        sequences: Tensors, arrays or lists that differ on their first axis only. Python numbers
-            promote as in ``torch.tensor``. An empty row takes the others' dtype and features.
-        padding_value: What to write in the padding. The dtype must be able to hold it.
+        sequences: Tensors, arrays, lists or pandas objects that differ on their first axis only.
+            Python numbers promote as in ``torch.tensor``. An empty row takes the others' dtype
+            and features.
+        padding_value: What to write in the padding. It must lie in the dtype's range. A float
+            dtype rounds it as it does any number: -999 is -1000 in bfloat16.
         total_length: The width. By default, the greatest length. Rows are never truncated.
         dtype: Convert every row to this dtype. Without it, tensors and arrays must agree.
+            Floats may be rounded. Any other change to a value is refused.
 
     Example:
         >>> data, lengths = pad([[4, 0, 6], [7], []], padding_value=-1)
@@ -72,38 +93,72 @@ def pad(
         >>> lengths
         tensor([3, 1, 0])
     """
+    tokens, lengths, mask = _tokens_and_mask(sequences, total_length, dtype)
+    return Padded(place_tokens(tokens, real_positions(mask), mask.shape, padding_value), lengths)
+
+
+def pad_left(
+    sequences: Iterable[Any],
+    *,
+    padding_value: float = 0,
+    total_length: int | None = None,
+    dtype: torch.dtype | None = None,
+) -> Masked:
+    """Pad ragged rows on the left, so that they all end at the last step, as generation needs.
+
+    It takes what :func:`pad` takes. It returns a mask, because lengths would be read as counting
+    from the first step.
+
+    Example:
+        >>> data, mask = pad_left([[4, 0, 6], [7]], padding_value=-1)
+        >>> data
+        tensor([[ 4,  0,  6],
+                [-1, -1,  7]])
+        >>> mask
+        tensor([[ True,  True,  True],
+                [False, False,  True]])
+    """
+    tokens, _, mask = _tokens_and_mask(sequences, total_length, dtype)
+    mask = mask.flip(1)
+    data = place_tokens(tokens, real_positions(mask), mask.shape, padding_value)
+    return Masked(data, send(mask, data.device))
+
+
+def _tokens_and_mask(
+    sequences: Iterable[Any], total_length: int | None, dtype: torch.dtype | None
+) -> tuple[Tensor, Tensor, Tensor]:
+    """All the rows' tokens, their lengths, and their places if they are padded on the right."""
     rows = as_rows(sequences, dtype)
-    lengths = torch.tensor([len(row) for row in rows], device="cpu")
-    width = padded_width(lengths, total_length)
-    positions = real_positions(lengths, width)
-    data = place_tokens(torch.cat(rows), positions, (len(rows), width), padding_value)
-    return Padded(data, lengths)
+    lengths = as_integers([row.shape[0] for row in rows], "lengths")
+    lengths, width = lengths_and_width(lengths, total_length)
+    return torch.cat(rows), lengths, first_steps(lengths, width)
 
 
-def unpad(data: Tensor, lengths: Integers) -> list[Tensor]:
+def unpad(data: Tensor, lengths: LengthsOrMask) -> list[Tensor]:
     """Cut a padded batch back into its rows.
 
     Args:
         data: Shape ``(B, T, *features)``.
-        lengths: One length per row.
+        lengths: One length per row, or a ``(B, T)`` mask.
 
     Example:
         >>> unpad(torch.tensor([[4, 0, 6], [7, 0, 0]]), [3, 1])
         [tensor([4, 0, 6]), tensor([7])]
     """
-    lengths = checked_lengths(data, lengths)
-    tokens = take_tokens(data, real_positions(lengths, data.shape[1]))
-    return list(tokens.split_with_sizes(lengths.tolist()))
+    mask = checked_mask(data, lengths, on_cpu=True)
+    if torch.jit.is_tracing():  # a trace would freeze the sizes of a split
+        return [row[real] for row, real in zip(data.unbind(), mask.unbind(), strict=True)]
+    return list(take_tokens(data, real_positions(mask)).split_with_sizes(mask.sum(dim=1).tolist()))
 
 
-def fill_padding(data: Tensor, lengths: Integers, padding_value: float = 0) -> Tensor:
+def fill_padding(data: Tensor, lengths: LengthsOrMask, padding_value: float = 0) -> Tensor:
     """Return a copy of ``data`` with its padding overwritten, for use between layers.
 
     Unlike multiplying by a mask, this also removes NaN and inf, in both passes.
 
     Args:
         data: Shape ``(B, T, *features)``.
-        lengths: One length per row.
+        lengths: One length per row, or a ``(B, T)`` mask.
         padding_value: What to write in the padding.
 
     Example:
@@ -111,42 +166,28 @@ def fill_padding(data: Tensor, lengths: Integers, padding_value: float = 0) -> T
         tensor([[1., 2.],
                 [3., 0.]])
     """
-    lengths = checked_lengths(data, lengths)
-    value = checked_padding_value(padding_value, data.dtype)
-    mask = length_mask(lengths, data.shape[1], device=data.device)
-    return data.masked_fill(~mask.view(*mask.shape, *[1] * (data.ndim - 2)), value)
+    mask = checked_mask(data, lengths)
+    return fill_outside(data, mask, checked_padding_value(padding_value, data.dtype))
+
+
+def fill_outside(data: Tensor, mask: Tensor, value: float) -> Tensor:
+    """Overwrite ``(B, T, *features)`` wherever a checked ``(B, T)`` mask is False."""
+    if data.dtype == torch.uint64 and value >= 2**63:
+        value -= 2**64  # the same bits, as the int64 that `movable` gives
+    padding = ~mask.reshape(*data.shape[:2], *[1] * (data.ndim - 2))
+    return movable(data).masked_fill(padding, value).to(data.dtype)
 
 
 def take_tokens(data: Tensor, positions: Tensor) -> Tensor:
     """Read the places at ``positions`` out of ``(B, T, *features)``, giving ``(N, *features)``."""
-    return data.flatten(0, 1).index_select(0, send(positions, data.device))
+    return movable(data).flatten(0, 1).index_select(0, send(positions, data.device)).to(data.dtype)
 
 
 def place_tokens(
-    tokens: Tensor, positions: Tensor, shape: tuple[int, int], padding_value: float
+    tokens: Tensor, positions: Tensor, shape: tuple[int, ...], padding_value: float
 ) -> Tensor:
     """Write ``(N, *features)`` into the places at ``positions`` of a new ``(B, T, *features)``."""
     value = checked_padding_value(padding_value, tokens.dtype)
-    places = tokens.new_full((math.prod(shape), *tokens.shape[1:]), value)
-    return places.index_copy_(0, send(positions, tokens.device), tokens).unflatten(0, shape)
-
-
-def checked_padding_value(value: Any, dtype: torch.dtype) -> float:
-    """Return ``value`` as a Python number, unless ``dtype`` would truncate it or overflow."""
-    if isinstance(value, Tensor | np.generic) and value.ndim == 0:
-        value = value.item()
-    if not isinstance(value, Real):
-        raise TypeError(f"padding_value must be one number, but it is {value!r}.")
-    number: Any = value
-    if is_inexact(dtype):
-        if not math.isfinite(number) or abs(number) <= torch.finfo(dtype).max:
-            return float(number)
-    elif dtype == torch.bool:
-        if number in (0, 1):
-            return bool(number)
-    elif torch.iinfo(dtype).min <= number <= torch.iinfo(dtype).max and number == int(number):
-        return int(number)
-    raise ValueError(
-        f"padding_value is {value!r}, which {dtype} cannot hold. "
-        "Choose another value, or convert the data."
-    )
+    places = movable(tokens.new_full((shape[0] * shape[1], *tokens.shape[1:]), value))
+    places.index_copy_(0, send(positions, tokens.device), movable(tokens))
+    return places.to(tokens.dtype).view(*shape, *tokens.shape[1:])

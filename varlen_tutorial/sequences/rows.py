@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from varlen_tutorial.sequences.lengths import is_inexact
+from varlen_tutorial.sequences.dtypes import is_inexact
 
 _USE_COLLATE = "For samples with several fields, such as (sequence, label), use Collate."
 

@@ -21,7 +21,7 @@ from varlen_tutorial.recurrent.fast.no_padding import no_padding
 from varlen_tutorial.recurrent.fast.obstacles import obstacle
 from varlen_tutorial.recurrent.run import run_rnn
 from varlen_tutorial.recurrent.states import State, directions, state_parts
-from varlen_tutorial.sequences.lengths import Integers, length_mask
+from varlen_tutorial.sequences.lengths import LengthsOrMask, first_steps
 
 ROUTES: dict[str, Callable[..., tuple[Tensor, State]]] = {
     "run_rnn": run_rnn,
@@ -45,7 +45,7 @@ class Choice(NamedTuple):
 
 
 def fast_rnn(
-    rnn: nn.RNNBase, data: Tensor, lengths: Integers, state: State | None = None
+    rnn: nn.RNNBase, data: Tensor, lengths: LengthsOrMask, state: State | None = None
 ) -> tuple[Tensor, Any]:
     """Give the result of :func:`run_rnn`, to rounding, and on a CPU give it sooner.
 
@@ -58,7 +58,8 @@ def fast_rnn(
     Args:
         rnn: An ``nn.RNN``, ``nn.GRU`` or ``nn.LSTM``. Its ``batch_first`` is ignored.
         data: Shape ``(B, T, D)``, padded on the right.
-        lengths: One length per row. An empty row gives zero output and keeps its initial state.
+        lengths: One length per row, or a ``(B, T)`` mask whose real steps come first. An empty
+            row gives zero output and keeps its initial state.
         state: The initial state as ``rnn`` takes it, in the caller's order. By default, zeros.
 
     Returns:
@@ -76,13 +77,15 @@ def fast_rnn(
 
 
 def choose_route(
-    rnn: nn.RNNBase, data: Tensor, lengths: Integers, state: State | None = None
+    rnn: nn.RNNBase, data: Tensor, lengths: LengthsOrMask, state: State | None = None
 ) -> Choice:
     """Say which route ``fast_rnn`` takes for these arguments, which it must accept."""
     inputs = [data] if state is None else [data, *state_parts(state)]
     if reason := obstacle(rnn, inputs):
         return Choice("run_rnn", reason)
     lengths = torch.as_tensor(lengths)
+    if lengths.ndim == 2:
+        lengths = lengths.sum(dim=1)
     distinct = set(lengths.tolist())
     steps = max(distinct, default=0)
     if steps == 0:
@@ -107,7 +110,7 @@ def _rectangles_pay(lengths: Tensor, steps: int) -> bool:
     gain = GAIN_A_STEP * steps
     if gain < CALL_COST:
         return False
-    batch_sizes = length_mask(lengths).sum(dim=0).tolist()
+    batch_sizes = first_steps(lengths, steps).sum(dim=0).tolist()
     places = [piece.rows * len(piece.batch_sizes) for piece in rectangles(batch_sizes)]
     return gain >= CALL_COST * len(places) + sum(places) - sum(batch_sizes)
 

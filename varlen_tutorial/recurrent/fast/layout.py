@@ -10,6 +10,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from varlen_tutorial.sequences.packing import packed_order
+
 
 class Layout(NamedTuple):
     """The packed order of a batch with N real tokens.
@@ -28,13 +30,9 @@ class Layout(NamedTuple):
 
 
 def lay_out(lengths: Tensor, width: int, directions: int) -> Layout:
-    """Work out the packed order from the lengths alone. Empty rows come last, and never run."""
-    lengths, order = lengths.sort(descending=True)
-    running = torch.arange(int(lengths[0]))[:, None] < lengths
-    step, rank = running.nonzero(as_tuple=True)
-    batch_sizes = running.sum(dim=1)
+    """Add the backward direction to the packed order. Empty rows come last, and never run."""
+    order, batch_sizes, step, rank, forward = packed_order(lengths, width)
     step_starts = batch_sizes.cumsum(0) - batch_sizes
-    mirror = step_starts[lengths[rank] - 1 - step] + rank
-    forward = order[rank] * width + step
+    mirror = step_starts[lengths[order][rank] - 1 - step] + rank
     positions = torch.stack([forward, forward[mirror]][:directions])
     return Layout(order, batch_sizes.tolist(), positions, mirror)

@@ -8,8 +8,7 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence
 
 from varlen_tutorial.recurrent.states import State
-from varlen_tutorial.sequences.lengths import length_mask
-from varlen_tutorial.sequences.packing import packed_positions
+from varlen_tutorial.sequences.packing import packed_order
 from varlen_tutorial.sequences.padding import place_tokens, take_tokens
 
 
@@ -18,8 +17,6 @@ def lean_packing(
 ) -> tuple[Tensor, State]:
     """Do the work of ``run_rnn`` on checked CPU arguments with no empty row."""
     rows, width, _ = data.shape
-    lengths, order = lengths.sort(descending=True)
-    positions = packed_positions(lengths, order, width)
-    batch_sizes = length_mask(lengths).sum(dim=0)
+    order, batch_sizes, _, _, positions = packed_order(lengths, width)
     output, final = rnn(PackedSequence(take_tokens(data, positions), batch_sizes, order), state)
     return place_tokens(output.data, positions, (rows, width), 0), final
