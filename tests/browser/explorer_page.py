@@ -65,9 +65,33 @@ class Shown:
 
     def choose(self, option, checked=True):
         self.root.get_by_label(option).set_checked(checked)
+        return self.read()
 
     def slide(self, name, stop):
         self.root.locator(f"[type=range][aria-label='{name}']").fill(str(stop))
+
+    def slide_to(self, name, value):
+        """Move a slider with the arrow keys until it shows the value."""
+        slider = self.root.locator(f"[type=range][aria-label='{name}']")
+        slider.press("Home")
+        for _ in range(int(slider.get_attribute("max"))):
+            if slider.get_attribute("aria-valuetext") != str(value):
+                slider.press("ArrowRight")
+        assert slider.get_attribute("aria-valuetext") == str(value)
+        return self.read()
+
+    def drag(self, row, to):
+        """Drag a row's handle with the mouse until the row has that length."""
+        mouse, box = self.root.page.mouse, self.handle(row).bounding_box()
+        pitch = self.root.locator(".vx-ruler").first.bounding_box()["width"]
+        x, y = box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
+        distance = (to - self.read().lengths[row]) * pitch
+        mouse.move(x, y)
+        mouse.down()
+        mouse.move(x + distance, y, steps=3)
+        mouse.up()
+        assert self.read().lengths[row] == to
+        return self.read()
 
     def handle(self, row):
         return self.root.get_by_role("slider", name=f"Length of row {row}", exact=True)

@@ -49,6 +49,42 @@ def test_the_largest_batch_fits_a_phone(page, everything):
     assert len(page.locator(".vx-scroll").evaluate_all(cut_off)) == 2
 
 
+CLIPPED = """root => {
+  const found = [], texts = document.createTreeWalker(root, NodeFilter.SHOW_TEXT);
+  while (texts.nextNode()) {
+    const parent = texts.currentNode.parentElement, range = new Range();
+    range.selectNode(texts.currentNode);
+    const text = range.getBoundingClientRect();
+    const inCell = parent.closest('.vx-cell, .vx-head, .vx-named .vx-index, .vx-chip');
+    const inCard = !parent.closest('.vx-scroll[tabindex]') && parent.closest('.vx-card');
+    for (const frame of [inCell, inCard].filter(Boolean)) {
+      const { left, right } = frame.getBoundingClientRect();
+      const over = Math.max(left - text.left, text.right - right);
+      if (text.width && over > 0.5) found.push(range.toString());
+    }
+  }
+  return found;
+}"""
+
+
+@pytest.mark.parametrize("width", [320, 390])
+def test_no_text_is_clipped_on_a_phone(page, everything, width):
+    page.set_viewport_size({"width": width, "height": 800})
+    longest = [getattr(explorers, name)([1]) for name in EDITABLE]
+    for explorer in longest:
+        explorer.lengths = [*[3] * 15, explorer._longest]
+    page.set_content(document(*everything))
+    assert page.locator(".vx-scroll[tabindex]").count() == 0, "A small batch needs no scrolling."
+    page.set_content(document(*everything, *longest))
+    for _ in range(2):
+        assert page.locator("main").evaluate(CLIPPED) == []
+        assert page.evaluate("document.documentElement.scrollWidth") <= width
+        for journey in page.locator(".vx-journey").all():
+            first, second = (name.bounding_box() for name in journey.locator(".vx-mono").all())
+            assert first["x"] + first["width"] < second["x"]
+        page.locator(".vx-option").evaluate_all("all => all.forEach(option => option.click())")
+
+
 def test_without_scripts_there_is_a_still_picture(browser):
     with browser.new_context(java_script_enabled=False) as context:
         page = context.new_page()

@@ -100,6 +100,25 @@ def test_packing(page):
         assert seen.lit == [token, token, size, token]
 
 
+@pytest.mark.parametrize(
+    "tokens", [[[1, 2, 3], [4, 5], [6]], [[9], [1, 2, 3, 4], [0, -6]], [[0.5, 7], [], [2]]]
+)
+def test_numbers_are_the_same_in_the_picture_the_code_and_the_still(page, tokens):
+    for kind, grid in [
+        (explorers.RaggedExplorer, "rectangle"),
+        (explorers.PaddingExplorer, "data"),
+    ]:
+        explorer = kind([1], tokens=tokens)
+        shown = Shown.open(page, explorer)
+        for lengths in batches(1, shortest=0):
+            seen = shown.type(lengths)
+            rows = [[f"{float(token):g}" for token in row] for row in run(seen.code)[0]["rows"]]
+            drawn = [line[:length] for line, length in zip(seen.grids[grid], lengths, strict=True)]
+            explorer.lengths = lengths
+            assert drawn == rows == explorer._labels()
+            assert len({token for row in rows for token in row}) == sum(lengths)
+
+
 def test_sorting(page):
     shown = Shown.open(page, explorers.SortingExplorer([1, 4, 2]))
     for lengths in batches(8):

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.browser.explorer_page import EDITABLE, Shown, document, example
+from varlen_tutorial.teaching import explorers
 from varlen_tutorial.teaching.explorers import PackingExplorer, PaddingExplorer
 
 
@@ -26,10 +27,26 @@ def test_lengths_can_be_typed_as_people_write_them(shown):
         " ({}, 2, 5,) ",
         "tensor([{}, 2, 5])",
         "{}，２；5",
+        "{}、2、5",
+        "tensor([{}, 2, 5], device='cuda:0')",
+        "tensor([{}, 2, 5], device='cuda:0', dtype=torch.int32)",
+        'torch.tensor([{}, 2, 5], device=torch.device("cuda", 0))',
+        "lengths = torch.LongTensor([{}, 2, 5]).to(device)  # of 3 rows",
+        "lengths = [{}, 2, 5]",
+        "lengths: {}, 2 and 5.",
+        "Out[7]: array([{}, 2, 5], dtype=int32)",
+        ">>> batch.lengths=({},2,5);",
+        "[np.int64({}), np.int64(2), np.int64(5)]",
+        "[tensor({}, device='cuda:0'), tensor(2, device='cuda:0'), tensor(5, device='cuda:0')]",
+        "tensor([{}., 2., 5.])",
+        "torch.Size([{}, 2, 5])",
+        "PackingExplorer([{}, 2, 5])",
+        "\ufeff`{},\u00a02,\t5\u200b`",
     ]
-    for first, spelling in enumerate(spellings, start=1):
+    for index, spelling in enumerate(spellings):
+        first = 1 + index % 12
         seen = shown.type(spelling.format(first))
-        assert (seen.lengths, seen.message) == ([first, 2, 5], "")
+        assert (seen.lengths, seen.message) == ([first, 2, 5], ""), spelling
 
 
 def test_nonsense_is_named_and_the_last_good_state_stays(shown):
@@ -38,7 +55,15 @@ def test_nonsense_is_named_and_the_last_good_state_stays(shown):
         ("", "at least one row"),
         ("3, two", "“two” is not a whole number"),
         ("2.5", "“2.5” is not a whole number"),
-        ("[[3, 2], [1]]", "not a whole number"),
+        ("[[3, 2], [1]]", "a list of lists"),
+        ("tensor([[3, 2]], device='cuda:0')", "a list of lists"),
+        ("tensor([3, 2.5], device='cuda:0')", "“2.5” is not a whole number"),
+        ("3, 2, ...", "“...” is not a whole number"),
+        ("[3] * 4", "cannot run code"),
+        ("range(5)", "cannot run code"),
+        ("torch.ones(3)", "cannot run code"),
+        ("lengths = []", "at least one row"),
+        ("3, −1", "never negative"),
         ("3,,1", "missing"),
         ("3, -1", "Row 1 cannot have length -1"),
         ("3, 0", "torch cannot pack an empty row"),
@@ -117,6 +142,8 @@ def test_every_preset_applies_and_reset_undoes_everything(page):
         presets = shown.root.get_by_role("group", name="Presets").get_by_role("button")
         seen = [shown.press(preset) for preset in presets.all_text_contents()]
         assert len({str(each.lengths) for each in [first, *seen]}) == 1 + len(seen) >= 3, name
+        # In a square batch, rows are easily mistaken for steps, and lengths for batch_sizes.
+        assert all(len(each.lengths) != max(each.lengths) for each in seen), name
         for option in shown.root.locator(".vx-option:last-child, .vx-controls > .vx-option").all():
             option.click()
         assert shown.press("Reset") == first, name
@@ -149,6 +176,68 @@ def test_the_player_leaves_typing_and_its_message_alone(page):
     page.clock.run_for(2000)
     assert box.input_value() == "5, x"
     assert "“x” is not a whole number" in shown.read().message
+
+
+@pytest.mark.parametrize("name", EDITABLE)
+def test_refused_text_and_its_message_outlast_every_control(page, name):
+    shown = Shown.open(page, example(name))
+    box = shown.root.get_by_role("textbox")
+    for control in shown.root.locator(".vx-toolbar button, .vx-controls :is(button, input)").all():
+        box.fill("4 -1 3")
+        control.click()
+        seen = shown.read()
+        assert (box.input_value(), box.get_attribute("aria-invalid")) == ("4 -1 3", "true")
+        assert (seen.lengths, "Row 1 cannot" in seen.message) == ([4, 2, 3], True)
+        assert shown.root.get_by_role("button", name="Pause").count() == 0
+        assert (shown.press("Reset").message, box.input_value()) == ("", "4, 2, 3")
+    shown.type("x")
+    assert (shown.drag(0, to=5).message, box.input_value()) == ("", "5, 2, 3")
+
+
+@pytest.mark.parametrize("gesture", ["click", "tap"])
+def test_a_press_straight_after_typing_is_not_lost(browser, gesture):
+    with browser.new_context(has_touch=True, viewport={"width": 390, "height": 1400}) as context:
+        page = context.new_page()
+        page.clock.install()
+        page.clock.pause_at("2100-01-01")
+        for name in EDITABLE:
+            shown = Shown.open(page, example(name))
+            controls = ".vx-toolbar button, .vx-controls button, .vx-option:not(:has(:checked))"
+            for control in shown.root.locator(controls).element_handles():
+                results = []
+                for ending in ("Enter", "End"):
+                    shown.root.get_by_role("button", name="Reset").dispatch_event("click")
+                    shown.root.get_by_role("textbox").fill("5 1")
+                    page.keyboard.press(ending)
+                    getattr(control, gesture)(force=True)
+                    page.clock.run_for(1000)
+                    results.append(shown.read())
+                assert results[0] == results[1], (name, control.text_content())
+
+
+def test_after_back_the_controls_agree_with_the_picture(page, tmp_path):
+    first, second = tmp_path / "first.html", tmp_path / "second.html"
+    first.write_text(document(*map(example, explorers.__all__)), "utf-8")
+    second.write_text("<title>The next chapter</title>", "utf-8")
+    page.goto(first.as_uri())
+    everything = [Shown(root) for root in page.locator(".varlen-explorer").all()]
+
+    def state():
+        values = "all => all.map(input => [input.value, input.checked])"
+        return page.locator("input").evaluate_all(values), [each.read() for each in everything]
+
+    before = state()
+    for box in page.get_by_role("textbox").all():
+        box.fill("5 1 2")
+    for slider in page.locator("[type=range]").all():
+        slider.press("End")
+    for option in page.locator(".vx-option:last-child, .vx-controls > .vx-option").all():
+        option.click()
+    changed = state()
+    page.goto(second.as_uri())
+    page.go_back()
+    page.evaluate("new Promise(requestIdleCallback)")  # Forms are restored after the page loads.
+    assert state() in (before, changed)
 
 
 def test_copy_puts_the_code_on_the_clipboard(page, tmp_path):

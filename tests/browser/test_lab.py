@@ -1,7 +1,8 @@
-"""Drive an explorer and the RNN panel in a real JupyterLab, with a real kernel."""
+"""Drive the explorers and the panels in a real JupyterLab, with a real kernel."""
 
 import json
 import os
+import re
 import secrets
 import subprocess
 import sys
@@ -12,7 +13,8 @@ import pytest
 from nbformat.v4 import new_code_cell, new_notebook, new_output
 from playwright.sync_api import expect
 
-from tests.browser.explorer_page import Shown
+from tests.browser.explorer_page import EDITABLE, Shown
+from varlen_tutorial.teaching import explorers
 from varlen_tutorial.teaching.explorers import PaddingExplorer
 
 PATIENCE = 120  # seconds, for a server and a kernel to start on a busy machine
@@ -21,13 +23,26 @@ CELLS = [
     "explorer = PaddingExplorer([6, 3, 1])\n"
     "explorer",
     "print('Python sees', explorer.lengths)",
-    "import torch\nexplorer.lengths = torch.tensor([2, 5])",
+    "import torch\nexplorer.lengths = torch.tensor([2])\nexplorer.lengths += [5]",
     "from varlen_tutorial.teaching.rnn_panel import RnnPanel\nRnnPanel('cpu')",
+    "from varlen_tutorial.teaching.sentence_panel import SentencePanel\n"
+    "SentencePanel(lambda text: {'Loud': text.upper()}, 'one <b>two')",
+    "from varlen_tutorial.teaching import explorers\n"
+    "for name in explorers.__all__:\n"
+    "    display(getattr(explorers, name)([4, 2, 3]))",
 ]
+WIDGETS = 3 + len(explorers.__all__)
 RUN_CELL = """async (index) => {
   const panel = jupyterapp.shell.currentWidget;
   panel.content.activeCellIndex = index;
   await jupyterapp.commands.execute('notebook:run-cell');
+}"""
+
+
+SAVE_AND_RESTART = """async () => {
+  const panel = jupyterapp.shell.currentWidget;
+  await panel.context.save();
+  await panel.sessionContext.restartKernel();
 }"""
 
 
@@ -44,6 +59,10 @@ def write_notebook(path):
 def notebook_url(browser, tmp_path):
     write_notebook(tmp_path / "explore.ipynb")
     folders = ["JUPYTER_CONFIG_DIR", "JUPYTER_DATA_DIR", "JUPYTER_RUNTIME_DIR", "IPYTHONDIR"]
+    # Draw every cell, and not only those on the screen.
+    tracker = tmp_path / "JUPYTER_CONFIG_DIR/lab/user-settings/@jupyterlab/notebook-extension"
+    tracker.mkdir(parents=True)
+    (tracker / "tracker.jupyterlab-settings").write_text('{"windowingMode": "none"}', "utf-8")
     token = secrets.token_hex()
     settings = {name: str(tmp_path / name) for name in folders} | {"JUPYTER_TOKEN": token}
     command = [
@@ -70,11 +89,11 @@ def wait_for_address(server, folder):
     return json.loads(details.read_text("utf-8"))["url"]
 
 
-def test_widgets_in_jupyterlab(page, notebook_url):
+def test_widgets_in_jupyterlab(page, notebook_url, tmp_path):
     page.set_viewport_size({"width": 1280, "height": 2000})
     page.set_default_timeout(PATIENCE * 1000)
     page.goto(notebook_url)
-    shown = Shown(page.locator(".varlen-explorer"))
+    shown = Shown(page.locator(".varlen-explorer").first)
 
     shown.root.get_by_text("This is a still picture").wait_for()
     page.wait_for_function("jupyterapp.shell.currentWidget.sessionContext.isReady")
@@ -103,12 +122,47 @@ def test_widgets_in_jupyterlab(page, notebook_url):
     assert shown.read().grids["data"][0] == ["a0", "a1", "0", "0", "0"]
 
     page.evaluate(RUN_CELL, 3)
-    page.get_by_alt_text("bidirectional GRU").wait_for()
+    page.get_by_role("img", name="bidirectional GRU").wait_for()
     page.get_by_label("cell", exact=True).select_option("LSTM")
-    page.get_by_alt_text("bidirectional LSTM").wait_for()
+    page.get_by_role("img", name="bidirectional LSTM").wait_for()
+
+    page.evaluate(RUN_CELL, 4)
+    page.get_by_label("Sentence").fill("three")
+    page.get_by_text(re.compile("Loud: THREE")).wait_for()
+
+    page.evaluate(RUN_CELL, 5)
+    expect(page.locator(".vx-card")).to_have_count(WIDGETS - 2, timeout=PATIENCE * 1000)
+    stills = page.get_by_text("This is a still picture").locator("visible=true")
+    expect(stills).to_have_count(0)
 
     page.evaluate(
         "jupyterapp.commands.execute('apputils:change-theme', {theme: 'JupyterLab Dark'})"
     )
     card = shown.root.locator(".vx-card")
     expect(card).to_have_css("background-color", "rgb(27, 32, 40)", timeout=PATIENCE * 1000)
+
+    # Saved and reopened with a new kernel, each widget is a still picture until its cell runs.
+    page.evaluate(SAVE_AND_RESTART)
+    page.reload()
+    errors = page.get_by_text("model not found")
+    expect(errors).to_have_count(WIDGETS, timeout=PATIENCE * 1000)
+    expect(errors.locator("visible=true")).to_have_count(0)
+    expect(stills).to_have_count(WIDGETS)
+    text = page.locator(".jp-Notebook").inner_text()
+    assert "8 of 18 places" in text and "Loud: ONE <B>TWO" in text
+    expect(page.get_by_role("img", name="bidirectional GRU")).to_be_visible()
+    page.evaluate(RUN_CELL, 0)
+    shown.handle(0).wait_for()
+    expect(stills).to_have_count(WIDGETS - 1)
+
+    # Whoever is sent that file has not trusted it, and sees each picture once.
+    saved = nbformat.read(tmp_path / "explore.ipynb", 4)
+    saved.cells[1].source += "  # changed, so that its signature is unknown"
+    nbformat.write(saved, tmp_path / "sent.ipynb")
+    page.evaluate(
+        "jupyterapp.commands.execute('docmanager:open', {path: 'sent.ipynb'}).then(Boolean)"
+    )
+    sent = page.locator(".jp-Notebook", has_text="signature is unknown")
+    expect(sent.locator("table:visible")).to_have_count(len(EDITABLE) + 1, timeout=PATIENCE * 1000)
+    expect(sent.locator("img:visible")).to_have_count(1)
+    assert "widget" not in sent.inner_text()

@@ -1,3 +1,5 @@
+import copy
+import operator
 import re
 
 import numpy as np
@@ -78,8 +80,48 @@ def test_a_bad_width_is_refused(width, error):
 @pytest.mark.parametrize(
     "tokens", [[[1, 2], [7]], [torch.tensor([1.0, 2.0]), np.array([7])], [["1", "2", "3"], ["7"]]]
 )
-def test_tokens_label_the_steps_and_defaults_fill_the_rest(tokens):
-    assert "data: 1 7 c0 2 b1" in still_text(PackingExplorer([2, 2, 1], tokens=tokens))
+def test_numbers_label_the_steps_and_new_numbers_fill_the_rest(tokens):
+    assert "data: 1 7 9 2 8" in still_text(PackingExplorer([2, 2, 1], tokens=tokens))
+
+
+def test_rows_that_count_go_on_counting():
+    assert "data: 1 5 2 3 4" in still_text(PackingExplorer([4, 1], tokens=[[1, 2, 3], [4, 5], [6]]))
+
+
+def test_letters_fill_in_after_words():
+    assert "data: good b0 dog" in still_text(PackingExplorer([2, 1], tokens=[["good", "dog"]]))
+
+
+@pytest.mark.parametrize("kind", EVERY_EXPLORER)
+def test_adding_to_the_lengths_redraws(kind):
+    explorer, told = kind([3, 1]), []
+    explorer.observe(lambda change: told.append(change.new), "lengths")
+    explorer.lengths += [4]
+    explorer.lengths *= 2
+    with pytest.raises(ValueError, match="-1"):
+        explorer.lengths += [-1]
+    assert told == [[3, 1, 4], [3, 1, 4] * 2]
+    assert still_text(explorer) == still_text(kind([3, 1, 4] * 2))
+
+
+@pytest.mark.parametrize("kind", EVERY_EXPLORER)
+def test_lengths_cannot_change_behind_the_picture(kind):
+    given = [3, 1]
+    explorer = kind(given)
+    changes = {"__setitem__": (0, 9), "__delitem__": (0,), "append": (2,), "extend": ([2],)}
+    changes |= {"insert": (0, 2), "pop": (), "remove": (3,), "clear": (), "sort": (), "reverse": ()}
+    for method, arguments in changes.items():
+        with pytest.raises(TypeError, match="Assign a whole list"):
+            operator.methodcaller(method, *arguments)(explorer.lengths)
+    for free in (given, explorer.lengths.copy(), explorer.lengths[:], copy.copy(explorer.lengths)):
+        free[0] = 9
+    assert explorer.lengths == [3, 1]
+
+
+@pytest.mark.parametrize(("name", "value"), [("width", 5), ("tokens", [["a"]])])
+def test_setting_what_the_picture_cannot_follow_is_refused(name, value):
+    with pytest.raises(AttributeError, match=f"new one with {name}="):
+        setattr(TotalLengthExplorer([3, 1]), name, value)
 
 
 @pytest.mark.parametrize("tokens", [[1, 2], ["good dog", "yes"], "good dog", 3])

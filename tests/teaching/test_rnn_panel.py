@@ -47,3 +47,15 @@ def test_the_chapters_random_numbers_are_left_alone():
     before = torch.get_rng_state()
     rnn_and_data("GRU", bidirectional=True)
     assert torch.equal(torch.get_rng_state(), before)
+
+
+def test_lengths_redraw_or_refuse(panel):
+    panel.lengths = torch.tensor([3, 7, 1])
+    with pytest.raises(TypeError, match="Assign a whole list"):
+        panel.lengths[0] = 5
+    with pytest.raises(ValueError, match="has 3 rows"):
+        panel.lengths += [4]
+    with pytest.raises(ValueError, match="1 to 8 steps"):
+        panel.lengths = [2, 2, 9]
+    drawn = [len(axes.lines[0].get_ydata()) for axes in panel.figure.axes if axes.get_ylabel()]
+    assert drawn == panel.lengths == [slider.value for slider in panel.sliders] == [3, 7, 1]

@@ -30,3 +30,12 @@ def test_markup_stays_text():
     for html in (panel.answers.value, panel._repr_mimebundle_()["text/html"]):
         assert "<img" not in html
         assert "&lt;img src=x&gt; &amp;lt;" in html
+
+
+def test_old_answers_do_not_stay_beside_a_sentence_that_raised():
+    panel = SentencePanel(lambda text: {"Second": text.split()[1]}, "old words")
+    with pytest.raises(IndexError):
+        panel.sentence.value = "new"
+    for shown in (panel.answers.value, repr(panel)):
+        assert "raised an error" in shown
+        assert "words" not in shown

@@ -11,7 +11,10 @@ from matplotlib.figure import Figure
 from torch import Tensor, nn
 
 from varlen_tutorial.recurrent.run import run_rnn
+from varlen_tutorial.sequences.lengths import Integers, as_lengths
 from varlen_tutorial.sequences.padding import fill_padding
+from varlen_tutorial.teaching.explorers.shown_lengths import ShownLengths
+from varlen_tutorial.teaching.explorers.stand_in import leave_stand_in
 from varlen_tutorial.teaching.figures.display import SCREEN_PIXELS_PER_INCH, figure_png
 from varlen_tutorial.teaching.palette import INK, LINE_COLOURS, PAD_EDGE, PAD_FILL, PAD_HATCH
 
@@ -46,12 +49,12 @@ class RnnPanel(ipywidgets.VBox):
 
     def __init__(self, device: torch.device | str) -> None:
         self._device = torch.device(device)
-        self.sliders = [
+        self.sliders = tuple(
             ipywidgets.IntSlider(
                 length, 1, WIDTH, description=f"row {row}", continuous_update=False
             )
             for row, length in enumerate([WIDTH, 5, 2])
-        ]
+        )
         self.cell = ipywidgets.Dropdown(options=list(_CELLS), value="GRU", description="cell")
         self.direction = ipywidgets.Dropdown(
             options=["One-way", "Bidirectional"], value="Bidirectional", description="direction"
@@ -65,8 +68,19 @@ class RnnPanel(ipywidgets.VBox):
 
     @property
     def lengths(self) -> list[int]:
-        """The lengths that the sliders show."""
-        return [slider.value for slider in self.sliders]
+        """The lengths that the sliders show. Setting them moves the sliders."""
+        return ShownLengths(slider.value for slider in self.sliders)
+
+    @lengths.setter
+    def lengths(self, lengths: Integers) -> None:
+        values = as_lengths(lengths).tolist()
+        if len(values) != len(self.sliders) or not all(1 <= value <= WIDTH for value in values):
+            raise ValueError(
+                f"lengths is {values}, but the panel has {len(self.sliders)} rows "
+                f"of 1 to {WIDTH} steps."
+            )
+        for slider, value in zip(self.sliders, values, strict=True):
+            slider.value = value
 
     def __repr__(self) -> str:
         settings = f"cell={self.cell.value!r}, direction={self.direction.value!r}"
@@ -95,6 +109,7 @@ class RnnPanel(ipywidgets.VBox):
         )
 
     def _repr_mimebundle_(self, **kwargs: Any) -> tuple[dict[str, Any], dict[str, Any]]:
+        leave_stand_in(self._picture.value)
         data = {**super()._repr_mimebundle_(**kwargs), "image/png": self._png}
         return data, {"image/png": {"alt": self._alt(), "width": _PIXELS}}
 

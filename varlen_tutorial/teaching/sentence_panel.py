@@ -6,6 +6,8 @@ from typing import Any
 
 import ipywidgets
 
+from varlen_tutorial.teaching.explorers.stand_in import leave_stand_in
+
 
 class SentencePanel(ipywidgets.VBox):
     """Show what ``describe`` says about a sentence, as the reader types it.
@@ -41,13 +43,19 @@ class SentencePanel(ipywidgets.VBox):
 
     def _update(self, _change: Any = None) -> None:
         text = self.sentence.value
-        self._found = self._describe(text) if text.strip() else {"Waiting": "type a sentence"}
-        self.answers.value = f'<div aria-live="polite">{_as_html(self._found)}</div>'
+        # If describe raises, the answers for an earlier sentence must not stay beside this one.
+        self._found: dict[str, object] = {"No answer": "this sentence raised an error"}
+        try:
+            found = self._describe(text) if text.strip() else {"Waiting": "type a sentence"}
+            self._found = dict(found)
+        finally:
+            self.answers.value = f'<div aria-live="polite">{_as_html(self._found)}</div>'
 
     def _everything(self) -> dict[str, object]:
         return {"Sentence": self.sentence.value, **self._found}
 
     def _repr_mimebundle_(self, **kwargs: Any) -> dict[str, Any]:
+        leave_stand_in(_as_html(self._everything()))
         note = "<p><em>Run this notebook to type a sentence of your own.</em></p>"
         still = f"<div>{_as_html(self._everything())}{note}</div>"
         return {**super()._repr_mimebundle_(**kwargs), "text/html": still}

@@ -13,6 +13,7 @@ from varlen_tutorial.loading.sampler import BucketBatchSampler
 from varlen_tutorial.sequences.lengths import Integers, as_lengths
 from varlen_tutorial.teaching.explorers import still
 from varlen_tutorial.teaching.explorers.explorer import Explorer
+from varlen_tutorial.teaching.explorers.shown_lengths import ShownLengths
 
 _BATCH_SIZES = (8, 16, 32, 64, 128)
 _BATCHES_DRAWN = 5
@@ -88,7 +89,7 @@ def _checked(lengths: Integers) -> list[int]:
             f"Row {values.index(0)} has length 0, and a batch of empty rows cannot be "
             "drawn. Leave the empty rows out."
         )
-    return values
+    return ShownLengths(values)
 
 
 def _random(lengths: list[int], batch_size: int) -> Iterable[list[int]]:

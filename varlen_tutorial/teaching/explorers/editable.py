@@ -1,7 +1,5 @@
 """The base of the explorers whose rows the reader can stretch, add and remove."""
 
-from collections.abc import Iterable
-from string import ascii_lowercase
 from typing import Any, ClassVar
 
 import torch
@@ -10,12 +8,12 @@ import traitlets
 from varlen_tutorial.sequences.lengths import Integers, as_lengths
 from varlen_tutorial.teaching.explorers import still
 from varlen_tutorial.teaching.explorers.explorer import Explorer
+from varlen_tutorial.teaching.explorers.shown_lengths import ShownLengths
+from varlen_tutorial.teaching.explorers.tokens import Tokens, as_labels, label_steps, numbering
 from varlen_tutorial.teaching.palette import ROW_COLOURS
 
 MOST_ROWS = 16  # Beyond this, torch's sort no longer keeps tied rows in order.
 MOST_STEPS = 12  # What fits across a phone.
-
-Tokens = Iterable[Iterable[object]]
 
 
 class EditableExplorer(Explorer):
@@ -25,7 +23,8 @@ class EditableExplorer(Explorer):
         lengths: The length of each row, as a list, an array or a tensor. The
             ``lengths`` attribute follows the reader's changes, and can be set.
         tokens: For each row, the labels of its steps. Steps with none get the row's
-            letter and the step: ``a0``, ``a1``, ``b0``.
+            letter and the step: ``a0``, ``a1``, ``b0``. If the labels are numbers, such
+            steps get new numbers, and rows that count 1, 2, 3 go on doing so at any lengths.
 
     Raises:
         ValueError: If there are over 16 rows, a row has over 12 steps, or there is
@@ -44,7 +43,7 @@ class EditableExplorer(Explorer):
         lengths = self._checked(lengths)
         setup = {
             "lengths": lengths,  # what Reset goes back to
-            "tokens": [] if tokens is None else _as_labels(tokens),
+            **numbering([] if tokens is None else as_labels(tokens)),
             "colours": list(ROW_COLOURS),
             "limits": {
                 "rows": MOST_ROWS,
@@ -81,13 +80,10 @@ class EditableExplorer(Explorer):
                 )
         if not any(values):
             raise ValueError(f"lengths is {values}, which leaves nothing to draw. Try [3, 2, 1].")
-        return values
+        return ShownLengths(values)
 
-    def _label(self, row: int, step: int) -> str:
-        try:
-            return str(self._setup["tokens"][row][step])
-        except IndexError:
-            return f"{ascii_lowercase[row]}{step}"
+    def _labels(self) -> list[list[str]]:
+        return label_steps(self.lengths, self._setup["tokens"], self._setup["firstNumber"])
 
     def _rows(self) -> list[torch.Tensor]:
         """Rows of the current lengths, for asking torch what it does with them."""
@@ -100,29 +96,9 @@ class EditableExplorer(Explorer):
     def _still(self) -> str:
         width = max(self.lengths)
         lines = []
-        for row, length in enumerate(self.lengths):
-            cells = [still.cell(self._label(row, step), row) for step in range(length)]
+        for row, labels in enumerate(self._labels()):
+            cells = [still.cell(label, row) for label in labels]
             if self._filler:
-                cells += [still.cell(self._filler)] * (width - length)
+                cells += [still.cell(self._filler)] * (width - len(labels))
             lines.append((f"row {row}", cells))
         return still.table(lines) + still.facts(self._facts())
-
-
-def _as_labels(tokens: Tokens) -> list[list[str]]:
-    rows = enumerate(_as_list(tokens, "tokens"))
-    return [[_as_text(step) for step in _as_list(row, f"tokens[{i}]")] for i, row in rows]
-
-
-def _as_list(values: object, name: str) -> list[Any]:
-    if isinstance(values, str) or not isinstance(values, Iterable):
-        raise TypeError(
-            f"{name} must be a list, but it is {values!r}. Give each row a list of labels, as in "
-            '[["good", "dog"], ["yes"]]. For a sentence, use .split() or list().'
-        )
-    return list(values)
-
-
-def _as_text(label: Any) -> str:
-    """A label as one would write it: 3, where ``str`` would give tensor(3.)."""
-    label = label.tolist() if hasattr(label, "tolist") else label
-    return f"{label:g}" if isinstance(label, float) else str(label)

@@ -4,11 +4,8 @@ import torch
 from torch.nn.utils.rnn import pack_sequence, pad_packed_sequence, pad_sequence
 
 from varlen_tutorial.sequences.lengths import Integers, as_integer
-from varlen_tutorial.teaching.explorers.editable import (
-    MOST_STEPS,
-    EditableExplorer,
-    Tokens,
-)
+from varlen_tutorial.teaching.explorers.editable import MOST_STEPS, EditableExplorer
+from varlen_tutorial.teaching.explorers.tokens import Tokens
 
 
 class RaggedExplorer(EditableExplorer):
@@ -60,8 +57,9 @@ class PackingExplorer(EditableExplorer):
             for row, length in enumerate(self.lengths)
         ]
         packed = pack_sequence(places, enforce_sorted=False)
+        labels = self._labels()
         return {
-            "data": " ".join(self._label(*place) for place in packed.data.tolist()),
+            "data": " ".join(labels[row][step] for row, step in packed.data.tolist()),
             "batch_sizes": packed.batch_sizes.tolist(),
         }
 

@@ -13,6 +13,11 @@ export function h(name, attributes = {}, ...children) {
   return element;
 }
 
+// Writing the same text again would lose a tap that is landing on it, and repeat it to a screen reader.
+export function setText(element, text) {
+  if (element.textContent !== text) element.textContent = text;
+}
+
 export const button = (text, onclick) => h("button.button", { type: "button", onclick }, text);
 export const mono = (text) => h("span.mono", {}, text);
 

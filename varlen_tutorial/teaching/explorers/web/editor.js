@@ -1,20 +1,27 @@
 // The rows of the batch, and every way to change their lengths: drag, keys, typing and presets.
-import { button, h, panel } from "./dom.js";
+import { button, h, panel, setText } from "./dom.js";
 import { mount } from "./frame.js";
 import { token } from "./grid.js";
 import { checkLengths, parseLengths } from "./lengths.js";
 import { range } from "./numbers.js";
+import { labelSteps } from "./tokens.js";
 
 const WIDEST_LABEL = 10;
 
 // Take the lengths that `read()` gives, or keep the last good ones and say why.
-function propose(store, read) {
+function propose(store, read, { typed = false } = {}) {
   try {
     store.set({ lengths: checkLengths(read(), store.state.limits) });
   } catch (error) {
     if (!(error instanceof RangeError)) throw error;
-    store.set({ message: error.message });
+    store.set({ [typed ? "refusal" : "notice"]: error.message });
   }
+}
+
+// A notice lasts until the next change. A refusal of typed text lasts as long as the text does.
+function settleRows(state, changes) {
+  const notice = changes.notice ?? "";
+  return "lengths" in changes ? { notice, refusal: "", labels: labelSteps(state) } : { notice };
 }
 
 function draggableRow(store, row) {
@@ -75,32 +82,39 @@ function draggableRows(store) {
 }
 
 function typedLengths(store) {
-  const apply = () => propose(store, () => parseLengths(input.value));
+  const apply = () => propose(store, () => parseLengths(input.value), { typed: true });
+  // A press elsewhere ends the typing. New rows would then move the pressed button from under the
+  // pointer, so they wait for its release, which still comes before its click.
+  let pressed = false;
+  const press = (event) => (pressed = event.target !== input);
   const input = h("input.mono", {
     type: "text",
-    autocomplete: "off",
     spellcheck: false,
-    onchange: apply,
+    onfocus: () => addEventListener("mousedown", press, true),
+    onblur: () => removeEventListener("mousedown", press, true),
+    oninput: () => (pressed = false),
+    onchange: () =>
+      pressed ? addEventListener("mouseup", apply, { capture: true, once: true }) : apply(),
   });
-  let shown;
-  store.watch(({ lengths, message }) => {
-    // While the reader is typing, or mending text that was refused, only new lengths replace it.
-    const typing = input === document.activeElement && lengths === shown;
-    if (!typing) input.value = lengths.join(", ");
-    input.setAttribute("aria-invalid", typing && message !== "");
-    shown = lengths;
+  store.watch(({ lengths, refusal }, changes) => {
+    if ("lengths" in changes) input.value = lengths.join(", ");
+    input.setAttribute("aria-invalid", refusal !== "");
   });
   return h("label.typed", {}, h("b", {}, "lengths"), input);
 }
 
 function lengthEditor(store, presets) {
   const { rows, shortest, longest } = store.state.limits;
-  const change = (text, to) => button(text, () => propose(store, () => to(store.state.lengths)));
+  // These two build on the lengths in the box, so they wait until those can be read.
+  const change = (text, to) =>
+    button(text, () => store.state.refusal || propose(store, () => to(store.state.lengths)));
   const add = change("Add row", (lengths) => [...lengths, Math.min(2, longest)]);
   const remove = change("Remove row", (lengths) => lengths.slice(0, -1));
-  const choices = Object.entries(presets).map(([name, lengths]) => change(name, () => lengths));
+  const choices = Object.entries(presets).map(([name, lengths]) =>
+    button(name, () => propose(store, () => lengths)),
+  );
   const message = h("div.message", { role: "alert" });
-  store.watch((state) => (message.textContent = state.message));
+  store.watch((state) => setText(message, state.notice || state.refusal));
   // The rows come last, so that no button moves from under the pointer when their number changes.
   return h(
     "div.editor",
@@ -113,19 +127,21 @@ function lengthEditor(store, presets) {
   );
 }
 
-// Every cell is as wide as the longest label that the reader gave.
-function labelWidth(state) {
-  return Math.min(WIDEST_LABEL, Math.max(0, ...state.tokens.flat().map((label) => label.length)));
+// Every cell is as wide as the longest label. A label such as a10 fits the narrowest cell.
+function labelWidth({ tokens, labels, firstNumber }) {
+  const widths = (firstNumber === null ? tokens : labels).flat().map((label) => label.length);
+  return Math.min(WIDEST_LABEL, Math.max(0, ...widths));
 }
 
 // The `render` function of an explorer with editable rows. Its view also has `presets(limits)`.
 export const withRows =
   (view) =>
   ({ model, el }) => {
-    const store = mount(el, model, view, (store) =>
-      lengthEditor(store, view.presets(store.state.limits)),
-    );
-    el.style.setProperty("--letters", labelWidth(store.state));
+    const store = mount(el, model, view, (store) => {
+      store.settleFirst(settleRows);
+      store.watch((state) => el.style.setProperty("--letters", labelWidth(state)));
+      return lengthEditor(store, view.presets(store.state.limits));
+    });
     const fromPython = () => store.set({ lengths: model.get("lengths") });
     const differs = () => String(store.state.lengths) !== String(model.get("lengths"));
     fromPython();

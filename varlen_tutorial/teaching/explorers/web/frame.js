@@ -6,17 +6,19 @@
 //   settle(state)    optional: changes that keep the options in range when the lengths change
 //   controls(store)  optional: the controls
 //   draw(state)      { panels, says, code }
-import { button, h } from "./dom.js";
+import { button, h, setText } from "./dom.js";
 
 function createStore(state, settle) {
   const watchers = [];
+  const settlers = settle ? [settle] : [];
   return {
     state,
     watch: (watcher) => watchers.push(watcher),
+    settleFirst: (settler) => settlers.unshift(settler),
     set(changes) {
-      Object.assign(state, { message: "" }, changes);
-      Object.assign(state, settle?.(state));
-      for (const watcher of watchers) watcher(state);
+      Object.assign(state, changes);
+      for (const settler of settlers) Object.assign(state, settler(state, changes));
+      for (const watcher of watchers) watcher(state, changes);
     },
   };
 }
@@ -32,7 +34,7 @@ function codeBox(store, source) {
     }
   });
   copy.setAttribute("aria-live", "polite");
-  store.watch(() => (copy.textContent = "Copy"));
+  store.watch(() => setText(copy, "Copy"));
   return h("div.code", {}, copy, source);
 }
 
@@ -52,10 +54,11 @@ export function mount(root, model, view, editor) {
   const summary = h("div", { role: "status" });
   const source = h("div.source.mono");
   const reset = button("Reset", () => store.set(first));
-  // Being a form keeps one explorer's radio buttons apart from another's.
+  // Being a form keeps one explorer's radio buttons apart from another's. Without
+  // autocomplete="off", Back puts the old values into the controls, and sends no event to say so.
   const card = h(
     "form.card",
-    { onsubmit: (event) => event.preventDefault() },
+    { autocomplete: "off", onsubmit: (event) => event.preventDefault() },
     h("div.header", {}, h("div.title", {}, first.title), reset, h("div.hint", {}, view.hint)),
     editor ? editor(store) : null,
     view.controls ? h("div.controls", {}, view.controls(store)) : null,

@@ -3,9 +3,7 @@ import { range } from "./numbers.js";
 
 export const rowColour = (state, row) => `--fill: ${state.colours[row]}`;
 
-export function tokenLabel(state, row, step) {
-  return state.tokens[row]?.[step] ?? `${String.fromCharCode(97 + row)}${step}`;
-}
+export const tokenLabel = (state, row, step) => state.labels[row][step];
 
 export function rowCell(state, row, text) {
   return h("span.cell.token", { style: rowColour(state, row), title: text }, text);

@@ -9,9 +9,3 @@ export const count = (number, noun) => `${grouped(number)} ${noun}${number === 1
 // Longest first. Ties keep their order, as they do in torch for up to 16 rows.
 export const sortOrder = (lengths) => range(lengths.length).sort((a, b) => lengths[b] - lengths[a]);
 export const inverse = (order) => order.map((_, row) => order.indexOf(row));
-
-// Python for rows of these lengths, whose tokens are numbered from 1.
-export const rowsCode = (lengths) => [
-  `lengths = ${pythonList(lengths)}`,
-  "rows = torch.arange(1, sum(lengths) + 1).split(lengths)  # stand-in tokens",
-];

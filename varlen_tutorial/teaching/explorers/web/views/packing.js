@@ -1,8 +1,9 @@
 import { slider } from "../controls.js";
-import { button, h, mono, panel, verdict } from "../dom.js";
+import { button, h, mono, panel, setText, verdict } from "../dom.js";
 import { withRows } from "../editor.js";
 import { grid, plainCell, token, tokenLabel, vector } from "../grid.js";
-import { count, range, rowsCode, sortOrder, sum } from "../numbers.js";
+import { count, range, sortOrder, sum } from "../numbers.js";
+import { rowsCode } from "../tokens.js";
 
 const MILLISECONDS_A_TOKEN = 900;
 
@@ -16,8 +17,8 @@ function stepsOf(lengths) {
 
 function settle(state) {
   const position = Math.min(state.position, sum(state.lengths) - 1);
-  // A message stops the player, whose next move would clear it.
-  const playing = state.playing && !state.message;
+  // The player's next move would clear a notice, and refused lengths are not the ones it has.
+  const playing = state.playing && !state.notice && !state.refusal;
   return { position, playing, lit: stepsOf(state.lengths).flat()[position] };
 }
 
@@ -26,7 +27,7 @@ function player(store) {
   const last = () => sum(state.lengths) - 1;
   const move = (by) => store.set({ playing: false, position: Math.max(0, state.position + by) });
   const play = button("Play", () => {
-    const rewind = !state.playing && state.position === last();
+    const rewind = !state.playing && !state.refusal && state.position === last();
     store.set({ playing: !state.playing, position: rewind ? 0 : state.position });
   });
   play.classList.add("vx-primary");
@@ -34,7 +35,7 @@ function player(store) {
     store.set({ position: state.position + 1, playing: state.position + 1 < last() });
   let timer;
   store.watch(() => {
-    play.textContent = state.playing ? "Pause" : "Play";
+    setText(play, state.playing ? "Pause" : "Play");
     clearTimeout(timer);
     if (state.playing) timer = setTimeout(advance, MILLISECONDS_A_TOKEN);
   });
@@ -101,7 +102,7 @@ function draw(state) {
       "import torch",
       "from torch.nn.utils.rnn import pack_sequence",
       "",
-      ...rowsCode(lengths),
+      ...rowsCode(state),
       `packed = pack_sequence(rows${inOrder ? "" : ", enforce_sorted=False"})`,
     ],
   };
@@ -110,7 +111,7 @@ function draw(state) {
 export const render = withRows({
   hint: "Packing takes step 0 of every row, then step 1, and so on. Press Play and follow the ring.",
   presets: () => ({
-    "Equal lengths": [3, 3, 3],
+    "Equal lengths": [4, 4, 4],
     "One long row": [8, 2, 1, 1],
     Unsorted: [1, 4, 2],
   }),

@@ -2,7 +2,8 @@ import { choice, toggle } from "../controls.js";
 import { h, panel, verdict } from "../dom.js";
 import { withRows } from "../editor.js";
 import { grid, maskGrid, padCell, rectangle } from "../grid.js";
-import { count, percent, pythonBool, rowsCode, sum } from "../numbers.js";
+import { count, percent, pythonBool, sum } from "../numbers.js";
+import { rowsCode } from "../tokens.js";
 
 const transposed = (lines) => lines[0].map((_, index) => lines.map((line) => line[index]));
 
@@ -43,7 +44,7 @@ function draw(state) {
       "import torch",
       "from torch.nn.utils.rnn import pad_sequence",
       "",
-      ...rowsCode(lengths),
+      ...rowsCode(state),
       `data = pad_sequence(rows, batch_first=${pythonBool(batchFirst)}, padding_side="${side}")`,
       `mask = torch.arange(${width})${side === "left" ? ".flip(0)" : ""} < torch.tensor(lengths)[:, None]`,
     ],
@@ -53,7 +54,7 @@ function draw(state) {
 export const render = withRows({
   hint: "The longest row sets the width. Stretch one row and watch what the others pay.",
   presets: () => ({
-    "Equal lengths": [4, 4, 4, 4],
+    "Equal lengths": [5, 5, 5],
     "One long row": [2, 12, 1, 2],
     "An empty row": [3, 0, 5],
   }),

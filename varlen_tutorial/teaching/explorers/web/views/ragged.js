@@ -1,7 +1,8 @@
 import { mono, panel, raised, verdict } from "../dom.js";
 import { withRows } from "../editor.js";
 import { grid, hole, rectangle } from "../grid.js";
-import { count, pythonList, range, sum } from "../numbers.js";
+import { count, pythonList, sum } from "../numbers.js";
+import { rowNumbers, standInNote } from "../tokens.js";
 
 function outcome(lengths) {
   const [expected] = lengths;
@@ -35,15 +36,13 @@ function draw(state) {
   const places = lengths.length * width;
   const cells = rectangle(state, width, () => hole("?"));
   const contents = `${count(sum(lengths), "token")} and ${count(places - sum(lengths), "hole")}`;
-  const rows = lengths.map((length, row) =>
-    pythonList(range(length).map((step) => sum(lengths.slice(0, row)) + step + 1)),
-  );
+  const rows = pythonList(rowNumbers(state).map(pythonList));
   return {
     panels: [
       panel("the rectangle", `${lengths.length} × ${width}: ${contents}`, grid("rectangle", cells)),
     ],
     says: outcome(lengths),
-    code: ["import torch", "", `rows = ${pythonList(rows)}`, "data = torch.tensor(rows)"],
+    code: ["import torch", "", `rows = ${rows}${standInNote(state)}`, "data = torch.tensor(rows)"],
   };
 }
 

@@ -1,7 +1,8 @@
 import { h, mono, panel, raised, verdict } from "../dom.js";
 import { withRows } from "../editor.js";
 import { rowCell, vector } from "../grid.js";
-import { inverse, range, rowsCode, sortOrder } from "../numbers.js";
+import { inverse, range, sortOrder } from "../numbers.js";
+import { rowsCode } from "../tokens.js";
 import { rowColumn, wires } from "../wires.js";
 
 const NOT_SORTED =
@@ -62,7 +63,7 @@ function draw(state) {
       "import torch",
       "from torch.nn.utils.rnn import pack_padded_sequence, pad_sequence",
       "",
-      ...rowsCode(lengths),
+      ...rowsCode(state),
       "data = pad_sequence(rows, batch_first=True)",
       "packed = pack_padded_sequence(data, lengths, batch_first=True, enforce_sorted=False)",
     ],
@@ -71,6 +72,6 @@ function draw(state) {
 
 export const render = withRows({
   hint: "With enforce_sorted=False, torch sorts a copy and keeps the way back. Make another row the longest.",
-  presets: () => ({ "Already sorted": [5, 3, 2], "Two rows": [2, 4], Ties: [2, 4, 2, 4] }),
+  presets: () => ({ "Already sorted": [5, 3, 2], "Two rows": [2, 4], Ties: [2, 5, 2, 5] }),
   draw,
 });
