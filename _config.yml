@@ -38,10 +38,12 @@ sphinx:
       - explorer_directive
       - launch_buttons
       - notebook_outputs
+      - section_links
     copybutton_exclude: .linenos, .gp, .go # copy an example without its prompts and output
     language: en
     html_static_path: [book/_static]
     html_css_files: [book.css, print.css]
+    html_js_files: [site.js]
     html_show_copyright: false
     html_theme_options:
       navbar_persistent: [] # or there are two search bars, and the phone menu is dead

@@ -23,7 +23,7 @@ FINDER = """\
 <noscript><p>Pasting needs JavaScript. Use your browser's Find on this page instead.</p></noscript>
 <div id="error-finder" hidden>
   <label for="error-text">Your traceback, or just its last line</label>
-  <textarea id="error-text" rows="5" spellcheck="false" autocomplete="off" autocapitalize="off"
+  <textarea id="error-text" rows="5" spellcheck="false" autocapitalize="off"
     aria-describedby="error-privacy"></textarea>
   <div class="error-actions">
     <button type="button" id="error-example">Try an example</button>

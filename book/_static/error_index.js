@@ -131,6 +131,7 @@
 
   const example = document.querySelector(".error-entry pre").textContent.trim();
   box.addEventListener("input", answer);
+  window.addEventListener("pageshow", answer); // after Back, the browser has refilled the box
   byId("error-example").addEventListener("click", () => fillWith(example));
   byId("error-clear").addEventListener("click", () => fillWith(""));
   byId("error-finder").hidden = false;

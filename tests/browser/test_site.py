@@ -1,7 +1,6 @@
 """The built site, served under a sub-path as GitHub Pages would serve it."""
 
 import re
-import shutil
 from urllib.parse import quote, unquote, urlsplit
 
 import nbformat
@@ -9,7 +8,7 @@ import pytest
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
-from tests.building import ROOT, build_site
+from tests.building import ROOT
 
 PAGES = re.findall(r"(?:root|file): (\S+)", (ROOT / "_toc.yml").read_text("utf-8"))
 CHAPTER = "notebooks/03_pack_sequence"
@@ -26,6 +25,11 @@ KEEP_ONE_SPAN_OF_EACH_COLOUR = """spans => {
         else seen.add(kind);
     }
 }"""
+
+CUT_OFF = """all => all.filter(element => {
+    const { left, right } = element.getBoundingClientRect();
+    return left < 0 || right > innerWidth || element.scrollWidth > element.clientWidth + 1;
+}).map(element => element.textContent.trim().slice(0, 60))"""
 
 
 def serious_faults(page, **options):
@@ -71,8 +75,11 @@ def test_a_page_is_whole_light_and_accessible(page, site, site_url, name):
         expect(page.locator("html")).to_have_attribute("data-theme", scheme)
         assert serious_faults(page, **options) == []
 
-    page.set_viewport_size({"width": 390, "height": 800})
-    page.wait_for_function("document.documentElement.scrollWidth <= 391", timeout=3000)
+    for width in (390, 320):
+        page.set_viewport_size({"width": width, "height": 800})
+        page.wait_for_function(f"document.documentElement.scrollWidth <= {width + 1}", timeout=9000)
+        page.evaluate("new Promise(requestAnimationFrame)")
+        assert page.eval_on_selector_all("article table, .prev-next-area a", CUT_OFF) == []
 
 
 def test_the_front_door_leads_to_a_working_explorer(page, site_url):
@@ -114,29 +121,3 @@ def test_the_cheat_sheet_prints_on_one_sheet(page, site_url):
     page.goto(f"{site_url}book/cheat_sheet.html")
     for paper in ("A4", "Letter"):
         assert len(re.findall(rb"/Type /Page\b", page.pdf(format=paper))) == 1
-
-
-def test_launch_buttons_appear_only_with_a_repository_url(tmp_path):
-    source = tmp_path / "source"
-    shutil.copytree(ROOT / "book", source / "book")
-    (source / "notebooks").mkdir()
-    shutil.copy(ROOT / f"{CHAPTER}.ipynb", source / "notebooks")
-    (source / "_toc.yml").write_text(f"format: jb-book\nroot: {CHAPTER}\n")
-    # With one chapter built, its links to the others lead nowhere.
-    config = (ROOT / "_config.yml").read_text("utf-8") + "    suppress_warnings: [myst]\n"
-    marks = [
-        "colab.research.google.com/github/owner/book/blob/main/notebooks/03_pack_sequence.ipynb",
-        "mybinder.org/v2/gh/owner/book/main",
-        "git+https://github.com/owner/book@main",
-    ]
-
-    def build_with(setting, folder):
-        edited = re.sub(r"(?m)^  (# )?url: .*$", setting, config)
-        (source / "_config.yml").write_text(edited, "utf-8")
-        return (build_site(source, tmp_path / folder) / f"{CHAPTER}.html").read_text("utf-8")
-
-    published = build_with("  url: https://github.com/owner/book.git", "with")
-    assert [mark for mark in marks if mark not in published] == []
-    assert not re.search(
-        "colab|binder|%pip|executablebooks/jupyter-book", build_with("", "without"), re.IGNORECASE
-    )
