@@ -5,7 +5,6 @@ from hypothesis import strategies as st
 from torch.testing import assert_close
 
 any_lengths = st.lists(st.integers(0, 7), min_size=1, max_size=6)
-# Over 16 rows, where torch's sort stops being stable.
 packable_lengths = st.lists(st.integers(1, 7), min_size=1, max_size=40)
 feature_shapes = st.sampled_from([(), (3,), (2, 3)])
 poisons = st.sampled_from([torch.nan, torch.inf, -torch.inf, 1e4])

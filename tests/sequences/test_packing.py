@@ -24,6 +24,14 @@ def test_pack_matches_torch_field_for_field(device, lengths, features):
     assert_same_values_and_gradients(packed.data, expected.data, data)
 
 
+def test_rows_of_equal_length_land_where_torch_puts_them():
+    # Up to 32 rows, depending on the system, torch's sort happens to be stable.
+    lengths = torch.randint(1, 4, (100,))
+    data = torch.randn(100, 3)
+    expected = pack_padded_sequence(data, lengths, batch_first=True, enforce_sorted=False)
+    assert_close(pack(data, lengths), expected)
+
+
 @given(packable_lengths, feature_shapes, st.booleans(), st.sampled_from([None, 9]))
 def test_unpack_matches_torch(device, lengths, features, presorted, width):
     lengths = sorted(lengths, reverse=True) if presorted else lengths

@@ -45,6 +45,8 @@ def run_rnn(
         >>> output.shape, h_n.shape
         (torch.Size([3, 7, 8]), torch.Size([2, 3, 4]))
     """
+    if torch.compiler.is_dynamo_compiling():  # it cannot compile an RNN, so step outside it, once
+        return torch.compiler.disable(run_rnn)(rnn, data, lengths, state)
     lengths = checked_rnn_lengths(rnn, data, lengths, state)
     state = None if state is None else join_state([p.contiguous() for p in state_parts(state)])
     # A trace takes one branch for every later batch, so it takes the one that suits them all.

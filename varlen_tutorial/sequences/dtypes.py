@@ -22,6 +22,15 @@ def movable(values: Tensor) -> Tensor:
     return values.long() if values.dtype in WIDE_UNSIGNED else values
 
 
+def may_change(values: Tensor, dtype: torch.dtype) -> bool:
+    """Whether a cast has to be checked, which for data on a GPU means waiting for it."""
+    if values.is_meta or values.dtype in (dtype, torch.bool):
+        return False
+    if is_inexact(values.dtype) and is_inexact(dtype):
+        return torch.finfo(dtype).max < torch.finfo(values.dtype).max
+    return True
+
+
 def changed_by_cast(before: Tensor, after: Tensor) -> Tensor:
     """True where a cast lost a value. A float may be rounded to a float, but may not overflow."""
     if is_inexact(before.dtype) and is_inexact(after.dtype):

@@ -148,7 +148,8 @@ def unpad(data: Tensor, lengths: LengthsOrMask) -> list[Tensor]:
     mask = checked_mask(data, lengths, on_cpu=True)
     if torch.jit.is_tracing():  # a trace would freeze the sizes of a split
         return [row[real] for row, real in zip(data.unbind(), mask.unbind(), strict=True)]
-    return list(take_tokens(data, real_positions(mask)).split_with_sizes(mask.sum(dim=1).tolist()))
+    counts = mask.sum(dim=1).tolist()
+    return list(take_tokens(data, real_positions(mask)).split_with_sizes(counts))
 
 
 def fill_padding(data: Tensor, lengths: LengthsOrMask, padding_value: float = 0) -> Tensor:

@@ -1,5 +1,9 @@
 """Whatever a route could not honour must behave exactly as it does under ``run_rnn``."""
 
+import subprocess
+import sys
+from operator import attrgetter
+
 import pytest
 import torch
 from torch import nn
@@ -7,9 +11,11 @@ from torch.autograd import forward_ad
 from torch.nn.modules import module as every_module
 from torch.nn.utils import parametrizations, prune
 
-from tests.recurrent.fast.comparing import assert_same, make_case
+from tests.recurrent.fast.comparing import assert_same, each_row_alone, make_case
 from varlen_tutorial import fast_rnn, run_rnn
 from varlen_tutorial.recurrent.fast.choice import choose_route
+from varlen_tutorial.recurrent.fast.obstacles import PRIVATE_NAMES
+from varlen_tutorial.recurrent.states import state_parts
 
 
 @pytest.fixture
@@ -19,20 +25,8 @@ def case():
     return case
 
 
-def outcome(action, run):
-    """What ``action(run)`` returns, or the kind of error with which torch refuses it."""
-    try:
-        return action(run)
-    except (RuntimeError, NotImplementedError) as error:
-        return str(error)
-
-
 def assert_same_outcome(action):
-    found, expected = outcome(action, fast_rnn), outcome(action, run_rnn)
-    if isinstance(expected, str):
-        assert found == expected
-    else:
-        torch.testing.assert_close(found, expected, rtol=0, atol=0)
+    torch.testing.assert_close(action(fast_rnn), action(run_rnn), rtol=0, atol=0)
 
 
 @pytest.mark.filterwarnings("ignore:.*backward hook")
@@ -132,12 +126,63 @@ def test_a_torch_function_mode(case):
 
 
 @pytest.mark.filterwarnings("ignore:`torch.jit.script` is deprecated")
+@pytest.mark.parametrize("transform", [torch.func.grad, torch.func.jacrev, torch.func.jacfwd])
+@pytest.mark.parametrize("run", [fast_rnn, run_rnn])
 @pytest.mark.parametrize(
-    "transform", [torch.func.grad, torch.func.jacfwd, torch.func.functionalize]
+    ("cell", "lengths", "with_state"), [("gru", [9, 14, 3], False), ("lstm", [4, 0, 6], True)]
 )
-def test_torch_func(case, transform):
+def test_torch_func(transform, run, cell, lengths, with_state):
+    options = {"dtype": torch.float64, "bidirectional": True, "with_state": with_state}
+    rnn, data, lengths, state = make_case(cell, lengths, **options)
+
+    def loss(run, data):
+        output, final = run(rnn, data, lengths, state)
+        return output.square().sum() + state_parts(final)[-1].sin().sum()
+
+    (expected,) = torch.autograd.grad(loss(each_row_alone, data), data)
+    torch.testing.assert_close(transform(lambda x: loss(run, x))(data), expected)
+
+
+def test_torch_func_over_the_weights(case):
     rnn, data, lengths, _ = case
-    assert_same_outcome(lambda run: transform(lambda x: run(rnn, x, lengths)[0].sum())(data))
+
+    class Model(nn.Sequential):
+        def forward(self, data):
+            return fast_rnn(self[0], data, lengths)[1].sum()
+
+    model = Model(rnn)
+    loss = lambda weights: torch.func.functional_call(model, weights, data)  # noqa: E731
+    found = torch.func.grad(loss)(dict(model.named_parameters()))
+    expected = torch.autograd.grad(each_row_alone(*case)[1].sum(), list(rnn.parameters()))
+    torch.testing.assert_close(list(found.values()), expected)
+
+
+def test_functionalize(case):
+    rnn, data, lengths, _ = case
+    found = torch.func.functionalize(lambda x: fast_rnn(rnn, x, lengths))(data)
+    torch.testing.assert_close(found, each_row_alone(*case))
+
+
+@pytest.mark.parametrize("name", [name for name in PRIVATE_NAMES if name.startswith("_C.")])
+def test_a_missing_private_name(case, monkeypatch, name):
+    owner, _, attribute = name.rpartition(".")
+    monkeypatch.delattr(attrgetter(owner)(torch), attribute)
+    assert attribute in choose_route(*case).reason
+    assert_same(fast_rnn, each_row_alone, *case)
+
+
+def test_private_names_that_are_missing_at_import():
+    script = """
+import torch
+torch.ops.aten = torch.nn.Module()
+del torch.gru, torch.lstm, torch.rnn_tanh, torch.rnn_relu, torch._C._functorch.is_batchedtensor
+from varlen_tutorial import fast_rnn
+gru, data = torch.nn.GRU(3, 5, bidirectional=True), torch.randn(2, 20, 3)
+output, _ = fast_rnn(gru, data, [20, 11])
+output.sum().backward()
+assert torch.allclose(output[1, :11], gru(data[1, :11])[0], atol=1e-5)
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
 
 
 @pytest.mark.filterwarnings("ignore:`torch.jit.script` is deprecated")
@@ -149,7 +194,7 @@ def test_forward_mode(case):
             output, _ = run(rnn, forward_ad.make_dual(data, torch.ones_like(data)), lengths)
             return forward_ad.unpack_dual(output).tangent
 
-    assert_same_outcome(tangent)
+    torch.testing.assert_close(tangent(fast_rnn), tangent(each_row_alone))
 
 
 def test_batched_gradients(case):

@@ -96,6 +96,20 @@ def test_a_nan_token_spoils_only_its_own_row(route, cell):
 
 
 @each_loop
+@pytest.mark.parametrize("poison", [torch.nan, torch.inf])
+@pytest.mark.parametrize("where", ["data", "gradient"])
+def test_a_poisoned_real_step_spoils_the_same_gradients_as_in_torch(route, cell, poison, where):
+    rnn, data, lengths, _ = make_case(cell, LENGTHS, dtype=torch.float64, bidirectional=True)
+    incoming = torch.randn(*data.shape[:2], 10, dtype=torch.float64)
+    (data.detach() if where == "data" else incoming)[1, 5, 2] = poison
+    results = []
+    for run in (ROUTES[route], run_rnn):
+        output, _ = run(rnn, data, lengths, None)
+        results.append([output, *torch.autograd.grad(output, leaves(rnn, data, None), incoming)])
+    torch.testing.assert_close(*results, equal_nan=True)
+
+
+@each_loop
 @pytest.mark.parametrize("bidirectional", [False, True])
 def test_dropout_draws_the_same_mask_as_torch(route, cell, bidirectional):
     case = make_case(cell, [4, 11, 1, 7], num_layers=3, dropout=0.4, bidirectional=bidirectional)

@@ -109,7 +109,7 @@ def _torchs_backward(
     results, grads = [], []
     for direction, tokens in enumerate(all_tokens):
         initial = state[:, direction, None]
-        output, *final = ctx.cell.torch_kernel(
+        output, *final = getattr(torch, ctx.cell.torch_kernel)(
             tokens,
             batch_sizes,
             initial.unbind() if len(initial) == 2 else initial[0],

@@ -53,7 +53,8 @@ def fast_rnn(
     derivatives included. It gains most in training, and keeps to torch's own loop where that is as
     quick. It calls :func:`run_rnn` itself wherever the result could differ: for subclasses, hooks,
     pruned or parametrized weights, projections, autocast, half precision, tensor subclasses,
-    ``torch.func``, forward-mode gradients, compiling and tracing, and on any device but the CPU.
+    ``torch.func``, forward-mode gradients, compiling and tracing, on any device but the CPU, and
+    with a version of torch that lacks one of the private names it uses.
 
     Args:
         rnn: An ``nn.RNN``, ``nn.GRU`` or ``nn.LSTM``. Its ``batch_first`` is ignored.

@@ -4,19 +4,40 @@ The fastest routes read the module's weights and never call it. So they must sta
 anything that changes what a call does, or that wants to watch or transform the operations.
 """
 
+from operator import attrgetter
+
 import torch
 from torch import Tensor, nn
 from torch.autograd import forward_ad
 from torch.nn.modules import module as every_module
 
 HOOKS = ("_forward_pre_hooks", "_forward_hooks", "_backward_pre_hooks", "_backward_hooks")
+# What the routes use of torch beyond its documented API. Any release may rename one of these.
+PRIVATE_NAMES = (
+    "_C._are_functorch_transforms_active",
+    "_C._functorch.is_batchedtensor",
+    "_C._functorch.is_legacy_batchedtensor",
+    "ops.aten.sigmoid_backward",
+    "ops.aten.tanh_backward",
+    "ops.aten.threshold_backward",
+    "rnn_tanh",
+    "rnn_relu",
+    "gru",
+    "lstm",
+    *(f"nn.modules.module._global{kind}" for kind in HOOKS),
+)
+_look_up_private_names = attrgetter(*PRIVATE_NAMES)
 
 
 def obstacle(rnn: nn.RNNBase, inputs: list[Tensor]) -> str | None:
     """Say why only ``run_rnn`` will do for this module and these tensors, or return None."""
     if torch.compiler.is_compiling() or torch.jit.is_tracing():
         return "the call is being compiled or traced"
-    return _module_obstacle(rnn) or _tensor_obstacle([*inputs, *_weights(rnn)])
+    try:
+        _look_up_private_names(torch)
+        return _module_obstacle(rnn) or _tensor_obstacle([*inputs, *_weights(rnn)])
+    except AttributeError as error:
+        return f"this version of torch lacks a name that the routes need ({error})"
 
 
 def _weights(rnn: nn.RNNBase) -> list[Tensor]:

@@ -19,9 +19,15 @@ from torch import Tensor
 from varlen_tutorial.recurrent.fast.layers import Weights
 from varlen_tutorial.recurrent.fast.pieces import Piece
 
-# Given x and y, these are x * y * (1 - y) and x * (1 - y * y), each in a single pass.
-times_sigmoid_slope = torch.ops.aten.sigmoid_backward
-times_tanh_slope = torch.ops.aten.tanh_backward
+
+def times_sigmoid_slope(x: Tensor, y: Tensor, **into: Tensor) -> Tensor:
+    """``x * y * (1 - y)`` in a single pass, written into ``grad_input`` if that is given."""
+    return torch.ops.aten.sigmoid_backward(x, y, **into)
+
+
+def times_tanh_slope(x: Tensor, y: Tensor, **into: Tensor) -> Tensor:
+    """``x * (1 - y * y)``, likewise."""
+    return torch.ops.aten.tanh_backward(x, y, **into)
 
 
 class Cell(NamedTuple):
@@ -34,12 +40,12 @@ class Cell(NamedTuple):
             the state before each token and ``grads`` is the history's gradient. Carries
             ``grads`` back through time in place, and returns the gradients of
             ``W_ih x + b_ih`` and of ``W_hh h + b_hh`` at each token.
-        torch_kernel: torch's own function for the same cell.
+        torch_kernel: The name of torch's own function for the same cell.
     """
 
     forward: Callable[[Piece, Weights, Tensor, Tensor], list[Tensor]]
     backward: Callable[[Piece, Tensor, list[Tensor], Tensor, Tensor], tuple[Tensor, Tensor]]
-    torch_kernel: Callable[..., tuple[Tensor, ...]]
+    torch_kernel: str
 
 
 def each_step(

@@ -68,4 +68,4 @@ def _backward(
     return torch.cat([slope_r, slope_z, slope_n.mul_(grad_output)], dim=2), slopes
 
 
-GRU = Cell(_forward, _backward, torch.gru)
+GRU = Cell(_forward, _backward, "gru")

@@ -66,4 +66,4 @@ def _backward(
     return slopes, slopes
 
 
-LSTM = Cell(_forward, _backward, torch.lstm)
+LSTM = Cell(_forward, _backward, "lstm")

@@ -13,7 +13,8 @@ from varlen_tutorial.recurrent.fast.pieces import Piece
 def _plain_cell(
     activate_: Callable[[Tensor], Tensor],
     slope_at: Callable[[Tensor], Tensor],
-    torch_kernel: Callable[..., tuple[Tensor, ...]],
+    apply_slope_: Callable[[Tensor, Tensor], Tensor],
+    torch_kernel: str,
 ) -> Cell:
     def forward(piece: Piece, weights: Weights, tokens: Tensor, history: Tensor) -> list[Tensor]:
         bias = (weights.bias_ih + weights.bias_hh)[:, None]
@@ -31,11 +32,16 @@ def _plain_cell(
         slopes = slope_at(output)
         with torch.inference_mode():
             for dh, dh_next, slope in each_step(piece, grads, slopes, backwards=True):
-                dh.add_(slope.mul_(dh_next).bmm(weight_hh))
+                dh.add_(apply_slope_(slope, dh_next).bmm(weight_hh))
         return slopes, slopes
 
     return Cell(forward, backward, torch_kernel)
 
 
-RNN_TANH = _plain_cell(Tensor.tanh_, lambda h: 1 - h * h, torch.rnn_tanh)
-RNN_RELU = _plain_cell(Tensor.relu_, Tensor.sign, torch.rnn_relu)
+def _unless_inactive_(h: Tensor, grad: Tensor) -> Tensor:
+    """Select, as torch does, and do not multiply: an inactive unit stops even a NaN."""
+    return torch.ops.aten.threshold_backward.grad_input(grad, h, 0, grad_input=h)
+
+
+RNN_TANH = _plain_cell(Tensor.tanh_, lambda h: 1 - h * h, Tensor.mul_, "rnn_tanh")
+RNN_RELU = _plain_cell(Tensor.relu_, Tensor.clone, _unless_inactive_, "rnn_relu")
