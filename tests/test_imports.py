@@ -10,9 +10,10 @@ PACKAGE = ROOT / "varlen_tutorial"
 MAY_IMPORT = {
     "sequences": set(),
     "recurrent": {"sequences"},
+    "attention": {"sequences"},
     "loading": {"sequences"},
     "diagnosis": {"sequences"},
-    "teaching": {"sequences", "recurrent", "loading", "diagnosis"},
+    "teaching": {"sequences", "recurrent", "attention", "loading", "diagnosis"},
 }
 
 
@@ -46,7 +47,7 @@ def test_the_helpers_load_nothing_beyond_torch_and_numpy():
 import sys, numpy, torch
 packages = lambda: {name.split(".")[0] for name in sys.modules}
 before = packages()
-import varlen_tutorial
+import varlen_tutorial, varlen_tutorial.attention.unpadded
 print(*packages() - before - sys.stdlib_module_names)
 """
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True)

@@ -1,0 +1,140 @@
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from torch.testing import assert_close
+
+from tests.batches import assert_same_values_and_gradients
+from varlen_tutorial.attention import varlen
+from varlen_tutorial.attention.varlen import varlen_attention
+from varlen_tutorial.teaching.speed.profiling import values_written
+
+
+@pytest.fixture(params=[0, 10**9], ids=["as given", "by length"])
+def route(request, monkeypatch):
+    monkeypatch.setattr(varlen, "VALUES_PER_CALL", request.param)
+
+
+def inputs(lengths, device="cpu", dtype=torch.float64, shared=6, value_size=5):
+    shapes = [(6, 5), (shared, 5), (shared, value_size)]
+    return [torch.randn(sum(lengths), *s).to(device, dtype).requires_grad_() for s in shapes]
+
+
+def row_by_row(query, key, value, lengths, causal=False, scale=None):
+    """The definition, with none of torch's attention."""
+    key, value = (x.repeat_interleave(query.shape[1] // x.shape[1], dim=1) for x in (key, value))
+    outputs = []
+    for q, k, v in zip(*(x.split(lengths) for x in (query, key, value)), strict=True):
+        scores = torch.einsum("qhd,khd->hqk", q, k) * (scale or q.shape[2] ** -0.5)
+        if causal:
+            scores = scores + torch.full_like(scores, -torch.inf).triu(1)
+        outputs.append(torch.einsum("hqk,khd->qhd", scores.softmax(dim=2), v))
+    return torch.cat(outputs)
+
+
+@given(
+    lengths=st.lists(st.integers(0, 4), min_size=1, max_size=20),
+    causal=st.booleans(),
+    scale=st.sampled_from([None, 0.9]),
+    shared=st.sampled_from([6, 2, 1]),
+    value_size=st.sampled_from([5, 3]),
+)
+def test_each_row_attends_as_if_alone(route, device, lengths, causal, scale, shared, value_size):
+    qkv = inputs(lengths, device, shared=shared, value_size=value_size)
+    actual = varlen_attention(*qkv, lengths, causal=causal, scale=scale)
+    assert_same_values_and_gradients(actual, row_by_row(*qkv, lengths, causal, scale), qkv)
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_half_precision(route, device, dtype):
+    lengths = [3, 7, 0, 3, 1]
+    qkv = inputs(lengths, device, dtype, shared=2)
+    expected = row_by_row(*(x.double() for x in qkv), lengths, causal=True).to(dtype)
+    actual = varlen_attention(*qkv, lengths, causal=True)
+    assert_same_values_and_gradients(
+        actual, expected, qkv, atol=10 * torch.finfo(dtype).eps, rtol=0
+    )
+
+
+def test_autocast_may_mix_dtypes(route):
+    query, key, value = inputs([3, 2, 3], dtype=torch.float32)
+    with torch.autocast("cpu"):
+        actual = varlen_attention(query, key, value.bfloat16(), [3, 2, 3])
+    expected = row_by_row(query, key, value, [3, 2, 3]).bfloat16()
+    assert_same_values_and_gradients(actual, expected, [query, key, value], atol=0.1, rtol=0)
+
+
+def test_nan_stays_in_its_row(route, device):
+    qkv = inputs([2, 3, 2], device)
+    poison = torch.tensor([torch.nan] * 2 + [0] * 5).view(7, 1, 1).to(device)
+    output = varlen_attention(*(x + poison for x in qkv), [2, 3, 2])
+    assert all(x[2:].isfinite().all() for x in (output, *torch.autograd.grad(output.sum(), qkv)))
+
+
+def test_dropout_drops_weights_within_the_row(route, device):
+    lengths = [1, 2, 1] * 10
+    query = torch.zeros(40, 1, 40).to(device)
+    weights = varlen_attention(
+        query, query, torch.eye(40)[:, None].to(device), lengths, dropout=0.5
+    )
+    whole = torch.block_diag(*(torch.full((n, n), 1 / n) for n in lengths)).to(device)
+    kept = weights[:, 0] != 0
+    assert 10 < kept.sum() < 50
+    assert_close(weights[:, 0], 2 * whole * kept)
+
+
+def test_no_rows_and_meta_data(route):
+    assert varlen_attention(*inputs([]), []).shape == (0, 6, 5)
+    assert varlen_attention(*inputs([2, 1, 2], "meta"), [2, 1, 2]).shape == (5, 6, 5)
+
+
+def test_ten_times_the_rows_write_ten_times_the_values(route):
+    def work(lengths):
+        qkv = inputs(lengths)
+        return values_written(lambda: varlen_attention(*qkv, lengths).sum().backward()).total()
+
+    assert work([3, 1, 4] * 20) <= 10.5 * work([3, 1, 4] * 2)
+
+
+@pytest.mark.parametrize(("lengths", "calls"), [([2, 3, 1] * 30, 3), ([900, 800, 900], 3)])
+def test_only_short_rows_are_gathered(lengths, calls, monkeypatch):
+    seen = []
+    monkeypatch.setattr(
+        varlen, "scaled_dot_product_attention", lambda q, k, v, **_: seen.append(q) or v
+    )
+    varlen_attention(*inputs(lengths), lengths)
+    assert len(seen) == calls
+
+
+@pytest.mark.parametrize(
+    ("change", "error", "message"),
+    [
+        ({"lengths": [2, 2]}, ValueError, "adds up to 4"),
+        ({"lengths": [0, 2, 5]}, ValueError, r"offsets\.diff"),
+        ({"lengths": [6, -1]}, ValueError, r"lengths\[1\] is -1"),
+        ({"lengths": [2.0, 3.0]}, TypeError, "integer"),
+        ({"query": torch.zeros(1, 5, 6, 5)}, ValueError, "no batch axis"),
+        ({"key": torch.zeros(4, 6, 5)}, ValueError, "key of shape"),
+        ({"key": torch.zeros(5, 4, 5), "value": torch.zeros(5, 4, 5)}, ValueError, "must divide"),
+        ({"value": torch.zeros(5, 1, 5)}, ValueError, "the same number"),
+        ({"key": torch.zeros(5, 6, 4)}, ValueError, "5 features a head"),
+        ({"key": torch.zeros(5, 6, 5).half()}, TypeError, "key has dtype"),
+        ({"key": torch.zeros(5, 6, 5, device="meta")}, ValueError, "key is on meta"),
+        ({"value": [[1.0]]}, TypeError, "it is a list"),
+        ({"dropout": 10}, ValueError, "between 0 and 1"),
+    ],
+)
+def test_bad_input_is_named(change, error, message):
+    good = dict.fromkeys(["query", "key", "value"], torch.zeros(5, 6, 5)) | {"lengths": [2, 3]}
+    with pytest.raises(error, match=message):
+        varlen_attention(**good | change)
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_a_recording_never_freezes_the_lengths():
+    qkv = [x.detach() for x in inputs([5])]
+    with pytest.raises(RuntimeError, match="freeze"):
+        torch.jit.trace(varlen_attention, (*qkv, torch.tensor([2, 3])))
+    compiled = torch.compile(varlen_attention, backend="eager")
+    for lengths in ([2, 3], [4, 1]):
+        assert_close(compiled(*qkv, torch.tensor(lengths)), row_by_row(*qkv, lengths))

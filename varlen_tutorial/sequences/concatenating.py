@@ -1,0 +1,83 @@
+"""Rows laid end to end, with no padding at all. Their lengths say where each one stops."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from varlen_tutorial.sequences.integers import as_integers
+from varlen_tutorial.sequences.lengths import send
+from varlen_tutorial.sequences.recording import differ
+from varlen_tutorial.sequences.rows import as_rows
+
+
+@dataclass(frozen=True, eq=False)
+class Concatenated:
+    """Rows laid end to end, together with their lengths.
+
+    It is not a tuple, so that it cannot be unpacked into a helper for padded data.
+
+    Example:
+        >>> batch = concatenate([[4, 0, 6], [7]])
+        >>> batch.split(batch.data * 10)
+        [tensor([40,  0, 60]), tensor([70])]
+    """
+
+    data: Tensor
+    """Shape ``(N, *features)``, where N is the sum of the lengths."""
+    lengths: Tensor
+    """Shape ``(B,)``, int64, on the CPU."""
+
+    @property
+    def offsets(self) -> Tensor:
+        """Where each row starts, then N: int32 ``(B + 1,)``, on the data's device.
+
+        Attention kernels call it ``cu_seqlens``.
+        """
+        offsets = torch.cat([self.lengths.new_zeros(1), self.lengths.cumsum(0)])
+        return send(offsets.int(), self.data.device)
+
+    @property
+    def positions(self) -> Tensor:
+        """Each token's step in its own row: int64 ``(N,)``, on the data's device."""
+        starts = (self.lengths.cumsum(0) - self.lengths).repeat_interleave(self.lengths)
+        return send(torch.arange(starts.shape[0], device="cpu") - starts, self.data.device)
+
+    def split(self, values: Tensor) -> list[Tensor]:
+        """Cut any ``(N, ...)`` tensor, such as a model's output, back into rows."""
+        if not isinstance(values, Tensor):
+            raise TypeError(f"values must be a tensor, but it is a {type(values).__name__}.")
+        if differ(values.shape[:1], self.data.shape[:1]):
+            raise ValueError(
+                f"values has shape {tuple(values.shape)}, but its first axis must hold the "
+                f"{len(self.data)} tokens. If it has a batch axis of 1, pass values[0]."
+            )
+        if torch.jit.is_tracing():  # a trace would freeze the sizes of a split
+            return list(values.tensor_split(self.lengths.cumsum(0)[:-1]))
+        return list(values.split_with_sizes(self.lengths.tolist()))
+
+    def to(self, *args: Any, **kwargs: Any) -> "Concatenated":
+        """Move or convert the data as ``Tensor.to`` does, and leave the lengths as they are."""
+        return Concatenated(self.data.to(*args, **kwargs), self.lengths)
+
+
+def concatenate(sequences: Iterable[Any], *, dtype: torch.dtype | None = None) -> Concatenated:
+    """Lay ragged rows end to end in one tensor, and keep their lengths.
+
+    Args:
+        sequences: What :func:`pad` takes: rows that differ on their first axis only.
+        dtype: Convert every row to this dtype. Without it, tensors and arrays must agree.
+
+    Example:
+        >>> batch = concatenate([[4, 0, 6], [], [7, 5]])
+        >>> batch.data
+        tensor([4, 0, 6, 7, 5])
+        >>> batch.offsets
+        tensor([0, 3, 3, 5], dtype=torch.int32)
+        >>> batch.positions
+        tensor([0, 1, 2, 0, 1])
+    """
+    rows = as_rows(sequences, dtype)
+    return Concatenated(torch.cat(rows), as_integers([row.shape[0] for row in rows], "lengths"))
