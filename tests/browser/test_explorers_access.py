@@ -21,7 +21,10 @@ def test_axe_finds_no_fault(page, everything, theme, paper):
     scrolling = explorers.PaddingExplorer([7, 1], tokens=WORDS)
     page.set_content(document(*everything, scrolling, theme=theme))
     page.get_by_label("causal").check()
-    page.get_by_role("radiogroup", name="padding side").get_by_label("left").check()
+    for side in page.get_by_role("radiogroup", name="padding side").all():
+        side.get_by_label("left").check()
+    for step in page.get_by_role("button", name="Next").all():
+        step.click()
     Shown(page.locator(".varlen-explorer").last).type("nonsense")
     card = page.locator(".vx-card").first
     assert card.evaluate("card => getComputedStyle(card).backgroundColor") == f"rgb({paper})"

@@ -235,18 +235,21 @@ def sentence_panel(panel):
         panel.sentence.value = text
         return dict(line.split(": ", 1) for line in repr(panel).splitlines())
 
-    yield "In a running notebook, type into the box below. The classifier names the language."
+    yield "In a running notebook, type into the box below. The classifier names the label."
     text = "le fichier de configuration est introuvable"
-    assert answers(text)["Language"].startswith("French")
+    assert answers(text)["Label"].startswith("French")
     yield "The tagger gets your text without its spaces, and puts them back."
     words = answers(text.replace(" ", ""))["Words"]
     assert words.replace(" ", "") == text.replace(" ", "")
     assert len(set(words.split()) & set(text.split())) >= 3
     yield "Try a few words and then a whole sentence."
     for text in ("no se puede leer", "no se puede leer el archivo de datos"):
-        assert answers(text)["Language"].startswith("Spanish")
-    yield "Then try English: the model knows only eight answers, and will give one of them."
-    assert re.match(r"(?!English)\w+ \d+%", answers("the file could not be read")["Language"])
+        assert answers(text)["Label"].startswith("Spanish")
+    yield (
+        "Then try English: trained on the corpus, the model knows only eight answers, "
+        "and will give one of them."
+    )
+    assert re.match(r"(?!English)\w+ \d+%", answers("the file could not be read")["Label"])
 
 
 @scenario("10_attention", "AttentionMaskExplorer")

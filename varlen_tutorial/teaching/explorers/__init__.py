@@ -7,6 +7,7 @@ the website the same script runs by itself, with no kernel and no network.
 from varlen_tutorial.teaching.explorers.batching import BatchingExplorer
 from varlen_tutorial.teaching.explorers.views import (
     AttentionMaskExplorer,
+    GenerationExplorer,
     LabelsExplorer,
     PackingExplorer,
     PaddingExplorer,
@@ -18,6 +19,7 @@ from varlen_tutorial.teaching.explorers.views import (
 __all__ = [
     "AttentionMaskExplorer",
     "BatchingExplorer",
+    "GenerationExplorer",
     "LabelsExplorer",
     "PackingExplorer",
     "PaddingExplorer",

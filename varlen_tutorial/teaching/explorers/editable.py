@@ -34,6 +34,7 @@ class EditableExplorer(Explorer):
 
     _page_state = ("lengths",)
     _shortest: ClassVar[int] = 1
+    _why_not_empty: ClassVar[str] = "torch cannot pack an empty row"
     _longest = MOST_STEPS
     _filler: ClassVar[str] = ""  # what the still picture shows beyond a row's end
 
@@ -48,6 +49,7 @@ class EditableExplorer(Explorer):
             "limits": {
                 "rows": MOST_ROWS,
                 "shortest": self._shortest,
+                "whyNotEmpty": self._why_not_empty,
                 "longest": self._longest,
             },
         }
@@ -70,7 +72,7 @@ class EditableExplorer(Explorer):
         for row, length in enumerate(values):
             if length < self._shortest:
                 raise ValueError(
-                    f"Row {row} has length 0, but torch cannot pack an empty row. "
+                    f"Row {row} has length 0, but {self._why_not_empty}. "
                     "Give it a step, or leave it out."
                 )
             if length > self._longest:

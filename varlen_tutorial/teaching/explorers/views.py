@@ -3,7 +3,7 @@
 import torch
 from torch.nn.utils.rnn import pack_sequence, pad_packed_sequence, pad_sequence
 
-from varlen_tutorial.sequences.lengths import Integers, as_integer
+from varlen_tutorial.sequences.lengths import Integers, as_integer, position_ids
 from varlen_tutorial.teaching.explorers.editable import MOST_STEPS, EditableExplorer
 from varlen_tutorial.teaching.explorers.tokens import Tokens
 
@@ -139,4 +139,30 @@ class AttentionMaskExplorer(EditableExplorer):
         return {
             f"{each}, for scaled_dot_product_attention (True = keep)": keep.tolist(),
             f"{each}, for MultiheadAttention (True = ignore)": (~keep).tolist(),
+        }
+
+
+class GenerationExplorer(EditableExplorer):
+    """A batch of prompts as it grows: its mask, its positions, and the place that predicts.
+
+    A prompt has 1 to 8 steps, which leaves room for four new tokens.
+    """
+
+    _title = "Generating, token by token"
+    _view = "generation"
+    _why_not_empty = "an empty prompt has no token to predict from"
+    _longest = 8
+    _filler = "pad"
+
+    def _facts(self) -> dict[str, object]:
+        right, left = (
+            pad_sequence(self._rows(), batch_first=True, padding_side=side).long()
+            for side in ("right", "left")
+        )
+        return {
+            "padded on the right, rows that predict from padding": [
+                row for row, real in enumerate(right[:, -1]) if not real
+            ],
+            "padded on the left, the mask": left.tolist(),
+            "padded on the left, the counted positions": position_ids(left).tolist(),
         }

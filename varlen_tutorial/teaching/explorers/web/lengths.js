@@ -29,7 +29,7 @@ export function parseLengths(text) {
   return words.map(Number);
 }
 
-export function checkLengths(lengths, { rows, shortest, longest }) {
+export function checkLengths(lengths, { rows, shortest, longest, whyNotEmpty }) {
   const refuse = (message) => {
     throw new RangeError(message);
   };
@@ -39,7 +39,7 @@ export function checkLengths(lengths, { rows, shortest, longest }) {
   lengths.forEach((length, row) => {
     const found = `Row ${row} cannot have length ${length}`;
     if (length < 0) refuse(`${found}: a length is never negative.`);
-    if (length < shortest) refuse(`${found}: torch cannot pack an empty row.`);
+    if (length < shortest) refuse(`${found}: ${whyNotEmpty}.`);
     if (length > longest) refuse(`${found}: the limit here is ${longest} steps.`);
   });
   if (sum(lengths) === 0) refuse("Every row would be empty, which leaves nothing to draw.");
