@@ -44,11 +44,13 @@ def install(requirements: str) -> None:
 
 
 def book(options: argparse.Namespace) -> None:
-    source = "the stored outputs" if options.stored else "a fresh run of every chapter"
+    chapters = "every chapter" if options.models else "the chapters that need no download"
+    source = "the stored outputs" if options.stored else f"a fresh run of {chapters}"
     run(
         f"Building the site from {source}",
         *("jupyter-book", "build", ".", "--all", "--warningiserror", "--keep-going"),
         VARLEN_STORED_OUTPUTS="1" if options.stored else "",
+        VARLEN_RUN_MODELS="1" if options.models else "",
     )
     say(f"The site is in {SITE}")
     if not options.no_serve:
@@ -102,7 +104,11 @@ def parse_arguments() -> argparse.Namespace:
     commands = parser.add_subparsers(required=True, metavar="command")
     build = commands.add_parser("book", help="run the chapters, build the site and serve it")
     build.add_argument("--no-serve", action="store_true", help="only build")
-    build.add_argument("--stored", action="store_true", help="use the stored outputs: quicker")
+    outputs = build.add_mutually_exclusive_group()
+    outputs.add_argument("--stored", action="store_true", help="use the stored outputs: quicker")
+    outputs.add_argument(
+        "--models", action="store_true", help="also run the chapters that download a model"
+    )
     build.add_argument("--port", type=int, default=8000, help="default: %(default)s")
     build.set_defaults(command=book)
     # These hand any further arguments, --help included, to the program that they start.

@@ -8,12 +8,12 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 
 
-def build_site(source, output):
+def build_site(source, output, **variables):
     program = Path(sysconfig.get_path("scripts")) / "jupyter-book"
     options = ["--warningiserror", "--keep-going", "--path-output", output]
     done = subprocess.run(
         [program, "build", source, *options],
-        env={**os.environ, "VARLEN_STORED_OUTPUTS": "1", "PYTHONUTF8": "1"},
+        env={**os.environ, "VARLEN_STORED_OUTPUTS": "1", "PYTHONUTF8": "1", **variables},
         capture_output=True,
         encoding="utf-8",
     )

@@ -10,6 +10,10 @@ import run
 from tests.building import ROOT
 
 
+class Calls(list):
+    environment = None  # of the last one
+
+
 @pytest.fixture
 def calls(tmp_path, monkeypatch):
     """The programs that run.py starts in an empty clone, recorded and not run."""
@@ -18,10 +22,11 @@ def calls(tmp_path, monkeypatch):
     scripts = tmp_path / ".venv" / "bin"
     for name, path in {"ROOT": tmp_path, "VENV": scripts.parent, "SCRIPTS": scripts}.items():
         monkeypatch.setattr(run, name, path)
-    calls = []
+    calls = Calls()
 
     def record(command, **options):
         calls.append(" ".join(command[1:]))
+        calls.environment = options.get("env")
         scripts.mkdir(parents=True, exist_ok=True)
         (scripts / "pip").touch()
         return int("--failing" in command)
@@ -43,6 +48,16 @@ def test_it_installs_once_and_again_when_the_requirements_change(calls, monkeypa
     programs = [call.removeprefix("-m ").split()[0] for call in calls]
     assert programs == ["venv", "pip", "build", "build", "pip", "build"]
     assert "--warningiserror" in calls[-1]
+
+
+def test_the_build_runs_the_pretrained_chapters_only_when_asked(calls, monkeypatch):
+    monkeypatch.setenv("HF_HUB_CACHE", "elsewhere")
+    monkeypatch.setenv("VARLEN_RUN_MODELS", "1")
+    type_in(monkeypatch, "book", "--no-serve")
+    assert not calls.environment["VARLEN_RUN_MODELS"]
+    type_in(monkeypatch, "book", "--no-serve", "--models")
+    assert calls.environment["VARLEN_RUN_MODELS"]
+    assert calls.environment["HF_HUB_CACHE"] == "elsewhere"
 
 
 def test_a_failing_program_fails_the_command(calls, monkeypatch):

@@ -11,12 +11,20 @@ from docutils import nodes
 from sphinx.application import Sphinx
 from sphinx.config import Config
 
+from book._tools.models import loads_a_model
+
 SENTENCE = re.compile(r"Error: |( [a-z]+){6}")
 
 
 def choose_outputs(app: Sphinx, config: Config) -> None:
     if os.environ.get("VARLEN_STORED_OUTPUTS"):
         config.nb_execution_mode = "off"
+    elif not os.environ.get("VARLEN_RUN_MODELS"):  # building the site downloads nothing
+        config.nb_execution_excludepatterns = [
+            f"notebooks/{path.name}"
+            for path in Path(app.srcdir).glob("notebooks/*.ipynb")
+            if loads_a_model(nbformat.read(path, as_version=4))
+        ]
 
 
 def describe_figures(app: Sphinx, doctree: nodes.document) -> None:
