@@ -3,9 +3,14 @@
 import os
 import subprocess
 import sysconfig
+from importlib.metadata import version
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
+# The exact words of torch's messages, and its private names, are known for that version only.
+ON_PINNED_TORCH = f"torch=={version('torch').split('+')[0]}" in (
+    (ROOT / "requirements.txt").read_text("utf-8").split()
+)
 
 
 def build_site(source, output, **variables):

@@ -5,6 +5,7 @@ import pytest
 import torch
 
 import varlen_tutorial
+from tests.building import ON_PINNED_TORCH
 from tests.chapters import section_text
 from tests.diagnosis.errors import mistakes
 from tests.diagnosis.errors.lessons import LESSONS
@@ -29,8 +30,9 @@ def test_the_example_raises_the_message_in_the_catalogue(entry):
         run(f"{entry.setup}\n{entry.wrong}")  # the page says that a CPU accepts it
         return
     error = example_error(entry)
-    assert without_counters(f"{type(error).__name__}: {error}") == without_counters(entry.error)
     assert best_match(python_text(error)).entry is entry
+    if ON_PINNED_TORCH:
+        assert without_counters(f"{type(error).__name__}: {error}") == without_counters(entry.error)
 
 
 @every_entry
@@ -74,6 +76,7 @@ def test_every_topic_file_is_read_and_no_name_is_used_twice():
     assert len({entry.name for entry in ENTRIES}) == len(ENTRIES)
 
 
+@pytest.mark.skipif(not ON_PINNED_TORCH, reason="another torch raises other wordings")
 def test_each_wording_is_raised_here_or_marked_as_reported():
     errors = [example_error(entry) for entry in ENTRIES if not entry.needs_cuda]
     errors += mistakes.errors() + [mistake_error(snippet) for snippet in mistakes.LOOK_ALIKES]

@@ -101,3 +101,21 @@ def test_it_reads_the_same_printed_and_in_a_notebook(message):
 def test_other_arguments_are_refused(value):
     with pytest.raises(TypeError, match=f"exception or its text.*{type(value).__name__}"):
         explain(value)
+
+
+@pytest.mark.parametrize(
+    ("line", "found", "about_labels"),
+    [
+        ("return torch._C._nn.cross_entropy_loss(", "Float", True),
+        ("return torch._C._nn.nll_loss_nd(", "Double", True),
+        ("loss = criterion(logits, labels)", "Int", True),
+        ("loss = torch.bmm(mask, data)", "Float", False),
+    ],
+)
+def test_an_older_torchs_words_for_labels_are_not_read_into_a_product(line, found, about_labels):
+    explanation = explain(
+        "Traceback (most recent call last):\n"
+        f'  File "train.py", line 9, in step\n    {line}\n'
+        f"RuntimeError: expected scalar type Long but found {found}"
+    )
+    assert (explanation and explanation.title) == (TITLES["float-labels"] if about_labels else None)
