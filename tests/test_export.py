@@ -90,7 +90,10 @@ def export(model, example):
 
 def compile_whole(model, example):
     torch.compiler.reset()
-    return torch.compile(model, fullgraph=True, dynamic=True, backend="aot_eager")
+    compiled = torch.compile(model, fullgraph=True, dynamic=True, backend="aot_eager")
+    if torch.__version__ < "2.10":  # later versions turn this on with fullgraph=True
+        return torch._dynamo.config.patch(capture_scalar_outputs=True)(compiled.__call__)
+    return compiled
 
 
 def onnx(model, example):
