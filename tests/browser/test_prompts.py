@@ -264,3 +264,32 @@ def attention_mask(shown):
     seen = shown.choose("left")
     yield "Which queries are left with no key?"
     assert seen.headings["mask"] == ["✗ pad", "✗ pad", "b0", "b1"]
+
+
+@scenario("14_generation", "GenerationExplorer")
+def generation(shown):
+    def same_as_alone(seen):
+        return [line.startswith("✓") for line in seen.lists["predicted from"]]
+
+    def holes(seen):
+        return [bool(re.search("10+1", "".join(row))) for row in seen.grids["mask"]]
+
+    yield "Press **Next** twice. Which rows get a hole in their mask?"
+    shown.press("Next")
+    assert holes(shown.press("Next")) == [True, False, True]
+    yield "Switch the padding side to **left**."
+    seen = shown.choose("left")
+    yield "The holes close, so why are two rows still marked wrong?"
+    assert not any(holes(seen)) and same_as_alone(seen) == [False, True, False]
+    assert "counts the padding too" in seen.says
+    yield "Set the positions to **counted**, and press **Next** again."
+    shown.choose("counted")
+    seen = shown.press("Next")
+    yield "Does the new column have one position, or three?"
+    assert [row[-1] for row in seen.grids["positions"]] == ["4", "9", "6"]
+    assert all(same_as_alone(seen))
+    yield "Press **Reset**, then choose **Equal lengths**."
+    assert "The last place of a short row is padding" in shown.press("Reset").says
+    seen = shown.press("Equal lengths")
+    yield "Would a test with such prompts catch either mistake?"
+    assert all(same_as_alone(seen)) and "That is luck" in seen.says
