@@ -186,8 +186,39 @@ def test_scripted_modules():
     assert layers.training and layers.state_dict()["1.num_batches_tracked"] == 0
 
 
-def test_tf32_is_turned_off_and_back_on():
-    before = torch.backends.cudnn.conv.fp32_precision
-    with without_tf32():
-        assert torch.backends.cudnn.conv.fp32_precision == "ieee"
-    assert torch.backends.cudnn.conv.fp32_precision == before
+@pytest.mark.parametrize(
+    "setting",
+    [
+        "pass",
+        "torch.set_float32_matmul_precision('medium'); cudnn.allow_tf32 = True",
+        "cudnn.allow_tf32 = False",
+    ],
+)
+def test_tf32_is_turned_off_and_back_on_and_its_older_switches_still_work(setting):
+    cudnn, matmul = torch.backends.cudnn, torch.backends.cuda.matmul
+
+    def switches():
+        newer = [backend.fp32_precision for backend in (matmul, cudnn.conv, cudnn.rnn)]
+        return *newer, cudnn.allow_tf32, torch.get_float32_matmul_precision()
+
+    with without_tf32():  # this one undoes the setting
+        exec(setting)
+        before = switches()
+        with without_tf32():
+            assert switches() == ("ieee", "ieee", "ieee", False, "highest")
+            with cudnn.flags(enabled=False):
+                assert not cudnn.enabled
+        assert switches() == before
+
+
+def test_a_compiled_model_is_checked_eagerly_and_still_compiles_afterwards(device):
+    graphs = []
+
+    def backend(graph, inputs):
+        graphs.append(graph)
+        return graph
+
+    model = torch.compile(lambda x, n: mean(x, n), backend=backend, fullgraph=True)
+    assert check(model, [row.to(device) for row in floats()]).ok and not graphs
+    model(torch.ones(2, 3, D), torch.tensor([3, 1]))
+    assert len(graphs) == 1

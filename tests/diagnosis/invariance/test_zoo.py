@@ -4,9 +4,9 @@ import pytest
 import torch
 from torch.nn.utils.rnn import pad_sequence
 
-from tests.diagnosis.invariance.parts import PAD, causes
+from tests.diagnosis.invariance.parts import ORDER, PAD, Net, causes, floats
 from tests.diagnosis.invariance.zoo import LEAKY, SOUND
-from varlen_tutorial import check_batch_invariance
+from varlen_tutorial import check_batch_invariance, fill_padding
 
 AWKWARD_LENGTHS = [(4, 4, 4, 4), (6, 4, 2), (5,)]  # B = T = D; already sorted; one sample
 
@@ -66,3 +66,27 @@ def test_the_reported_size_is_the_real_one():
     (finding,) = (f for f in report.findings if f.cause == "padded width")
     assert finding.row == int(torch.stack(gaps).argmax())
     assert finding.difference == pytest.approx(float(max(gaps)), rel=1e-4)
+
+
+def test_a_sort_undone_with_its_own_order_is_found_though_reversing_the_rows_hides_it():
+    samples = floats(5, 3, 2)
+
+    def model(x, lengths):
+        # It refuses the rows that the checker makes, so no two lengths tie.
+        for row, length in zip(x, lengths, strict=True):
+            assert any(row[:length].equal(sample) for sample in samples)
+        order = lengths.argsort(descending=True, stable=True)
+        return x[order][order][:, 0]
+
+    assert causes(check_batch_invariance(model, samples)) == {ORDER}
+
+
+def test_a_max_pool_is_told_to_fill_with_minus_infinity_and_that_mends_it():
+    def model(value):
+        def run(m, x, n):
+            return m.pool(fill_padding(x - 3, n, value).mT)
+
+        return Net(run, pool=torch.nn.MaxPool1d(3, stride=1, padding=1))
+
+    assert "-torch.inf" in check_batch_invariance(model(0), floats()).findings[0].fix
+    assert check_batch_invariance(model(-torch.inf), floats()).ok

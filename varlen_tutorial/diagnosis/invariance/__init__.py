@@ -6,6 +6,7 @@ Start at ``check.py``. The other files are in the order in which it needs them:
     trials.py       one batch to try, and the arguments that it becomes
     modules.py      the ``nn.Module``s behind a callable
     state.py        saving and restoring what a forward pass can change
+    lookups.py      keeping indices inside their tables
     runner.py       calling the model, from the same state every time
     rounding.py     how coarsely the model rounds
     lineup.py       which rows can take part

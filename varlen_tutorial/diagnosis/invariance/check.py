@@ -19,7 +19,7 @@ from varlen_tutorial.diagnosis.invariance.reader import Reader
 from varlen_tutorial.diagnosis.invariance.report import InvarianceReport
 from varlen_tutorial.diagnosis.invariance.rows import MOST_SAMPLES, Row, read_samples, spread_of
 from varlen_tutorial.diagnosis.invariance.runner import Runner
-from varlen_tutorial.diagnosis.invariance.state import preserved, without_tf32
+from varlen_tutorial.diagnosis.invariance.state import preserved, uncompiled, without_tf32
 from varlen_tutorial.diagnosis.invariance.tolerance import Tolerance
 from varlen_tutorial.diagnosis.invariance.training import training_leaks
 from varlen_tutorial.diagnosis.invariance.trials import Trial
@@ -99,6 +99,7 @@ def check_batch_invariance(
     def check(nudged: Sequence[Parameter] = ()) -> InvarianceReport:
         with (
             preserved(modules, device),
+            uncompiled(),
             without_tf32() if device.type == "cuda" else nullcontext(),
             warnings.catch_warnings(action="ignore"),  # they would be about our odd batches
         ):

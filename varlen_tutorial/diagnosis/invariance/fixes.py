@@ -24,7 +24,16 @@ _PADDING_FIXES: list[tuple[tuple[type[nn.Module], ...], Fix]] = [
         ),
     ),
     (
-        (_ConvNd, nn.AvgPool1d, nn.MaxPool1d),
+        (nn.MaxPool1d, nn.MaxPool2d),
+        Fix(
+            "Its window reaches into the padding, where even 0 beats a negative value. Call "
+            "fill_padding with -torch.inf just before it and with 0 after it, and update the "
+            "lengths after any stride.",
+            SECTIONS["convolutions"],
+        ),
+    ),
+    (
+        (_ConvNd, nn.AvgPool1d),
         Fix(
             "Its window reaches into the padding. Call fill_padding just before it, and update "
             "the lengths after any stride.",

@@ -2,15 +2,18 @@
 
 from contextlib import suppress
 
+import torch
 from torch import Tensor
 
 from varlen_tutorial.diagnosis.errors import explain
 from varlen_tutorial.diagnosis.invariance.blind_spots import not_checked
+from varlen_tutorial.diagnosis.invariance.lookups import Lookups
 from varlen_tutorial.diagnosis.invariance.outputs import walk
 from varlen_tutorial.diagnosis.invariance.probes import describe_error
 from varlen_tutorial.diagnosis.invariance.report import Finding
 from varlen_tutorial.diagnosis.invariance.rows import (
     Row,
+    fullest,
     lengthened,
     longest_first,
     shortened,
@@ -58,11 +61,27 @@ def choose_rows(runner: Runner, samples: tuple[Row, ...]) -> tuple[tuple[Row, ..
     made = [
         row for row in [twin(given), *shortened(given, runner.padding_values)] if not problem(row)
     ]
-    made += [row for row in lengthened(given + made) if not problem(row)]
+    made += [
+        row for row in lengthened(given + made, _spare_steps(runner, given)) if not problem(row)
+    ]
     with suppress(Exception):
         runner(Trial(longest_first(given + made)))
         return longest_first(given + made), unchecked
     return longest_first(given), unchecked
+
+
+def _spare_steps(runner: Runner, rows: list[Row]) -> float:
+    """By how much the fullest row may grow before it passes the end of a table of positions."""
+    source, shorter, longer = fullest(rows), Lookups(), Lookups()
+    # The two rows hold the same tokens, so only an index that follows the length can differ.
+    cut = tuple(steps[:-1] for steps in source.inputs)
+    whole = tuple(torch.cat([steps[:1], steps]) for steps in cut)
+    with suppress(Exception):
+        with shorter:
+            runner(Trial((Row(cut, source.sample),)))
+        with longer:
+            runner(Trial((Row(whole, source.sample),)))
+    return longer.steps_to_spare(shorter)
 
 
 def _fix(problem: str) -> str:

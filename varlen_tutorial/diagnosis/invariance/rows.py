@@ -100,7 +100,7 @@ def spread_of(rows: Sequence[Row]) -> tuple[Row, ...]:
 
 def shortened(rows: Sequence[Row], padding_values: Sequence[float]) -> list[Row]:
     """The fullest row, cut to several lengths that ``rows`` lacks."""
-    source = _fullest(rows)
+    source = fullest(rows)
     seen, cuts = {row.lengths for row in rows}, []
     for keep in (lambda n: n - 1, lambda n: n - 2, lambda n: n // 2, lambda n: 2, lambda n: 1):
         inputs = tuple(steps[: max(keep(len(steps)), 1)] for steps in source.inputs)
@@ -113,22 +113,24 @@ def shortened(rows: Sequence[Row], padding_values: Sequence[float]) -> list[Row]
     return cuts
 
 
-def lengthened(rows: Sequence[Row]) -> list[Row]:
+def lengthened(rows: Sequence[Row], spare: float) -> list[Row]:
     """The fullest row twice over, if ``rows`` are too alike in length to need much padding.
 
-    This is a last resort: on a GPU, an index past a table of positions cannot be recovered from.
+    It grows by at most ``spare`` steps.
     """
-    source = _fullest(rows)
+    source = fullest(rows)
     lengths = np.array([row.lengths for row in rows])
-    if (lengths.max(axis=0) >= (2 * lengths.min(axis=0)).clip(min=3)).all():
+    if not spare or (lengths.max(axis=0) >= (2 * lengths.min(axis=0)).clip(min=3)).all():
         return []
-    inputs = tuple(torch.cat([steps, steps]) for steps in source.inputs)
+    inputs = tuple(
+        torch.cat([steps, steps[: int(min(spare, len(steps)))]]) for steps in source.inputs
+    )
     return [Row(inputs, source.sample, "repeated to ")]
 
 
 def twin(rows: Sequence[Row]) -> Row:
     """A row as long as the fullest, with other values, so that two rows can always be swapped."""
-    source = _fullest(rows)
+    source = fullest(rows)
     inputs = tuple(other_steps(rows, index, (n,)) for index, n in enumerate(source.lengths))
     return Row(inputs, source.sample, "other values for its ")
 
@@ -143,5 +145,5 @@ def other_steps(rows: Sequence[Row], index: int, shape: Sequence[int]) -> Tensor
     return steps.nan_to_num(0.0, 0.0, 0.0) / 2 if steps.is_floating_point() else steps
 
 
-def _fullest(rows: Sequence[Row]) -> Row:
+def fullest(rows: Sequence[Row]) -> Row:
     return max(rows, key=lambda row: (min(row.lengths) > 0, sum(row.lengths)))

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import nn
 
+from varlen_tutorial.diagnosis.invariance.lookups import Lookups
 from varlen_tutorial.diagnosis.invariance.outputs import flatten
 from varlen_tutorial.diagnosis.invariance.rounding import CoarsestDtype, Jitter
 from varlen_tutorial.diagnosis.invariance.state import Snapshot
@@ -47,6 +48,8 @@ class Runner:
         self.start.restore(copy_buffers=True)
         arguments = arguments_of(trial, self.padding_values)
         with torch.set_grad_enabled(with_grad), ExitStack() as stack:
+            if self.device.type != "cpu":
+                stack.enter_context(Lookups())
             for module, hook in trial.hooks:
                 stack.enter_context(module.register_forward_hook(hook))
             if trial.jitter:

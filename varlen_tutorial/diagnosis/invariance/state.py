@@ -1,8 +1,9 @@
 """Saving and restoring what a forward pass can change."""
 
 import random
+import sys
 from collections.abc import Collection, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from typing import Any
 
 import numpy as np
@@ -82,12 +83,29 @@ def preserved(modules: Collection[nn.Module], device: torch.device) -> Iterator[
                 parameter.data.copy_(saved)
 
 
+def uncompiled() -> AbstractContextManager[Any]:
+    """Run compiled code eagerly: it cannot be watched, and every new shape would recompile it."""
+    may_be_compiled = "torch._dynamo" in sys.modules  # importing it takes seconds
+    return torch.compiler.set_stance("force_eager") if may_be_compiled else nullcontext()
+
+
 @contextmanager
 def without_tf32() -> Iterator[None]:
     """Make CUDA use all of float32. Its default for convolutions and RNNs keeps three digits."""
     cudnn: Any = torch.backends.cudnn
+    mkldnn: Any = torch.backends.mkldnn
+    backends = (torch.backends.cuda.matmul, mkldnn.matmul, cudnn.conv, cudnn.rnn)
     with ExitStack() as undo:
-        for backend in (torch.backends.cuda.matmul, cudnn.conv, cudnn.rnn):
+        for backend in backends:
             undo.callback(setattr, backend, "fp32_precision", backend.fp32_precision)
+        # torch has older switches too, and cudnn.flags() raises unless the two kinds agree.
+        # Reading one raises if they disagree already.
+        with suppress(RuntimeError):
+            undo.callback(setattr, cudnn, "allow_tf32", cudnn.allow_tf32)
+            cudnn.allow_tf32 = False
+        with suppress(RuntimeError):
+            undo.callback(torch.set_float32_matmul_precision, torch.get_float32_matmul_precision())
+            torch.set_float32_matmul_precision("highest")
+        for backend in backends:
             backend.fp32_precision = "ieee"
         yield
