@@ -3,6 +3,8 @@
 They all keep one rule: a sequence gives the same result alone as in any batch.
 """
 
+from varlen_tutorial.attention.unpadded import run_unpadded, unpadded_loss
+from varlen_tutorial.attention.varlen import varlen_attention
 from varlen_tutorial.diagnosis.errors import Explanation, explain
 from varlen_tutorial.diagnosis.invariance import Finding, InvarianceReport, check_batch_invariance
 from varlen_tutorial.loading.collate import Collate
@@ -10,6 +12,7 @@ from varlen_tutorial.loading.sampler import BucketBatchSampler
 from varlen_tutorial.recurrent.fast import fast_rnn
 from varlen_tutorial.recurrent.run import run_rnn
 from varlen_tutorial.recurrent.states import final_hidden, merge_directions
+from varlen_tutorial.sequences.concatenating import Concatenated, concatenate
 from varlen_tutorial.sequences.lengths import length_mask, position_ids
 from varlen_tutorial.sequences.masked import masked_loss, masked_max, masked_mean, masked_softmax
 from varlen_tutorial.sequences.ordering import Ordering, restore_order, reverse_rows, sort_by_length
@@ -21,6 +24,7 @@ __version__ = "0.1.0"
 __all__ = [
     "BucketBatchSampler",
     "Collate",
+    "Concatenated",
     "Explanation",
     "Finding",
     "InvarianceReport",
@@ -28,6 +32,7 @@ __all__ = [
     "Ordering",
     "Padded",
     "check_batch_invariance",
+    "concatenate",
     "explain",
     "fast_rnn",
     "fill_padding",
@@ -46,7 +51,10 @@ __all__ = [
     "restore_order",
     "reverse_rows",
     "run_rnn",
+    "run_unpadded",
     "sort_by_length",
     "unpack",
     "unpad",
+    "unpadded_loss",
+    "varlen_attention",
 ]

@@ -4,6 +4,7 @@ import json
 import os
 import re
 import secrets
+import shutil
 import subprocess
 import sys
 import time
@@ -14,6 +15,8 @@ from nbformat.v4 import new_code_cell, new_notebook, new_output
 from playwright.sync_api import expect
 
 from tests.browser.explorer_page import EDITABLE, Shown
+from tests.building import ROOT
+from tests.chapters import NOTEBOOKS
 from varlen_tutorial.teaching import explorers
 from varlen_tutorial.teaching.explorers import PaddingExplorer
 
@@ -166,3 +169,36 @@ def test_widgets_in_jupyterlab(page, notebook_url, tmp_path):
     expect(sent.locator("table:visible")).to_have_count(len(EDITABLE) + 1, timeout=PATIENCE * 1000)
     expect(sent.locator("img:visible")).to_have_count(1)
     assert "widget" not in sent.inner_text()
+
+
+# The anchors that JupyterLab's own renderer gives to some Markdown's headings, and its links.
+ANCHORS_AND_LINKS = """async (source) => {
+  const { rendermime } = jupyterapp.shell.currentWidget.content;
+  const renderer = rendermime.clone({resolver: null}).createRenderer('text/markdown');
+  await renderer.renderModel(rendermime.createModel({data: {'text/markdown': source}}));
+  const all = (selector) => [...renderer.node.querySelectorAll(selector)];
+  return [
+    all('[data-jupyter-id]').map(heading => heading.dataset.jupyterId),
+    all('a[href*=".ipynb#"]').map(link => link.getAttribute('href').split('/').at(-1)),
+  ];
+}"""
+
+
+def test_links_between_chapters_land_on_their_sections(page, notebook_url, tmp_path):
+    shutil.copytree(ROOT / "notebooks", tmp_path / "notebooks")
+    page.set_default_timeout(PATIENCE * 1000)
+    page.goto(notebook_url.replace("explore.ipynb", "notebooks/06_restoring_labels.ipynb"))
+    page.wait_for_function("window.jupyterapp?.shell.currentWidget?.content?.rendermime")
+    headings, links = set(), set()
+    for name, notebook in NOTEBOOKS.items():
+        prose = "\n\n".join(cell.source for cell in notebook.cells if cell.cell_type == "markdown")
+        anchors, addresses = page.evaluate(ANCHORS_AND_LINKS, prose)
+        headings |= {f"{name}.ipynb#{anchor}" for anchor in anchors}
+        links |= set(addresses)
+    assert links and links - headings == set()
+
+    page.goto(notebook_url.replace("explore.ipynb", "notebooks/01_ragged_input.ipynb"))
+    page.get_by_role("link", name="chapter 4", exact=True).click()
+    expect(page.get_by_role("heading", name="Reading h_n")).to_be_in_viewport(
+        timeout=PATIENCE * 1000
+    )
