@@ -171,16 +171,12 @@ def test_widgets_in_jupyterlab(page, notebook_url, tmp_path):
     assert "widget" not in sent.inner_text()
 
 
-# The anchors that JupyterLab's own renderer gives to some Markdown's headings, and its links.
-ANCHORS_AND_LINKS = """async (source) => {
+# The anchors that JupyterLab's own renderer gives to some Markdown's headings.
+ANCHORS = """async (source) => {
   const { rendermime } = jupyterapp.shell.currentWidget.content;
   const renderer = rendermime.clone({resolver: null}).createRenderer('text/markdown');
   await renderer.renderModel(rendermime.createModel({data: {'text/markdown': source}}));
-  const all = (selector) => [...renderer.node.querySelectorAll(selector)];
-  return [
-    all('[data-jupyter-id]').map(heading => heading.dataset.jupyterId),
-    all('a[href*=".ipynb#"]').map(link => link.getAttribute('href').split('/').at(-1)),
-  ];
+  return [...renderer.node.querySelectorAll('[data-jupyter-id]')].map(h => h.dataset.jupyterId);
 }"""
 
 
@@ -192,9 +188,8 @@ def test_links_between_chapters_land_on_their_sections(page, notebook_url, tmp_p
     headings, links = set(), set()
     for name, notebook in NOTEBOOKS.items():
         prose = "\n\n".join(cell.source for cell in notebook.cells if cell.cell_type == "markdown")
-        anchors, addresses = page.evaluate(ANCHORS_AND_LINKS, prose)
-        headings |= {f"{name}.ipynb#{anchor}" for anchor in anchors}
-        links |= set(addresses)
+        headings |= {f"{name}.ipynb#{anchor}" for anchor in page.evaluate(ANCHORS, prose)}
+        links |= set(re.findall(r"\((\w+\.ipynb#.*?)\)", prose))
     assert links and links - headings == set()
 
     page.goto(notebook_url.replace("explore.ipynb", "notebooks/01_ragged_input.ipynb"))

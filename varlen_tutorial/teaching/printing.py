@@ -1,7 +1,10 @@
 """Printing values and errors the same way on every device."""
 
+import os
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -72,3 +75,16 @@ def expect_error(kind: type[Exception]) -> Iterator[None]:
         print(f"{type(error).__name__}: {error}")
     else:
         raise AssertionError(f"This block should have raised {kind.__name__}, but it ran.")
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """Hide warnings, also those that torch's C++ code writes straight to stderr."""
+    saved = os.dup(2)
+    try:
+        with Path(os.devnull).open("w") as nowhere, warnings.catch_warnings(action="ignore"):
+            os.dup2(nowhere.fileno(), 2)
+            yield
+    finally:
+        os.dup2(saved, 2)
+        os.close(saved)
