@@ -97,5 +97,5 @@ def windows_figure(word_ids: Sequence[Sequence[int | None]], chosen: Sequence[in
     axes.invert_yaxis()
     hide_frame(axes)
     names = ["read, as context only", "read, and answered for"]
-    figure.legend(axes.containers[:2], names, loc="outside upper center", ncols=2)
+    figure.legend(list(axes.patches)[:2], names, loc="outside upper center", ncols=2)
     return figure
