@@ -22,6 +22,11 @@ parts:
     chapters:
       - file: notebooks/11_test_your_model
       - file: notebooks/12_speed
+  - caption: Pretrained transformers
+    numbered: 1
+    chapters:
+      - file: notebooks/13_tokenizers
+      - file: notebooks/14_generation
   - caption: Reference
     chapters:
       - file: book/setup

@@ -70,6 +70,19 @@ CHAPTERS = {
     },
     "11_test_your_model": {"inconclusive": "Notes, and when it cannot tell"},
     "12_speed": {},
+    "13_tokenizers": {
+        "tokenizer-padding": "From text to a batch",
+        "pooling-either-side": "Pooling on either side",
+        "word-labels": "Labels for words",
+        "collators": "Which collator pads which field",
+        "too-long": "A text that is too long",
+    },
+    "14_generation": {
+        "left-padding": "Pad on the left",
+        "counted-positions": "Positions need counting",
+        "no-pad-token": "No pad token",
+        "decoder-classifier": "A decoder as a classifier",
+    },
 }
 
 
