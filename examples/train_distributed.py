@@ -2,12 +2,15 @@
 
     torchrun --nproc-per-node 2 examples/train_distributed.py
 
-Add ``--cuda`` to give each process a GPU. Every step has the gradient that one process
-would get from all the processes' rows in a single batch.
+torchrun fails on Windows. Started with plain ``python``, on any system, the script makes
+two processes itself. Add ``--cuda`` to give each process a GPU. Every step has the gradient
+that one process would get from all the processes' rows in a single batch.
 """
 
 import argparse
 import os
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import torch
 import torch.distributed as dist
@@ -18,6 +21,7 @@ from torch.utils.data import DataLoader
 from varlen_tutorial import BucketBatchSampler, Collate, masked_loss, run_rnn
 
 EPOCHS = 3
+PROCESSES = 2  # without torchrun
 BATCH_SIZE = 8  # in each process
 
 
@@ -81,17 +85,32 @@ def train(device: torch.device) -> None:
             print(f"epoch {epoch}: loss {epoch_totals[0] / epoch_totals[1]:.3f} a token")
 
 
-def main() -> None:
-    """Join the process group that torchrun describes, and train."""
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--cuda", action="store_true", help="one GPU a process")
-    device = torch.device("cpu")
-    if parser.parse_args().cuda:
-        device = torch.device("cuda", int(os.environ["LOCAL_RANK"]))
+def join_and_train(local_rank: int, cuda: bool, meeting_file: str | None = None) -> None:
+    """Find the other processes, as torchrun describes them or else through a file."""
+    device = torch.device("cuda", local_rank) if cuda else torch.device("cpu")
+    if cuda:
         torch.cuda.set_device(device)
-    dist.init_process_group(dist.get_default_backend_for_device(device))
+    backend = "nccl" if cuda and dist.is_nccl_available() else "gloo"
+    if meeting_file:
+        store = dist.FileStore(meeting_file, PROCESSES)
+        dist.init_process_group(backend, store=store, rank=local_rank, world_size=PROCESSES)
+    else:
+        dist.init_process_group(backend)
     train(device)
     dist.destroy_process_group()
+
+
+def main() -> None:
+    """Be one of torchrun's processes, or start our own."""
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--cuda", action="store_true", help="one GPU a process")
+    cuda = parser.parse_args().cuda
+    if "LOCAL_RANK" in os.environ:
+        join_and_train(int(os.environ["LOCAL_RANK"]), cuda)
+    else:
+        with TemporaryDirectory() as folder:
+            meeting_file = str(Path(folder) / "meeting")
+            torch.multiprocessing.spawn(join_and_train, (cuda, meeting_file), PROCESSES)
 
 
 if __name__ == "__main__":

@@ -20,25 +20,19 @@ SCRIPT = Path(__file__).parents[2] / "examples" / "train_distributed.py"
 RECORDER = Path(__file__).with_name("record_gradients.py")
 LOOPBACK = {"linux": "lo", "darwin": "lo0", "win32": "Loopback Pseudo-Interface 1"}
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def example():
     return SimpleNamespace(**runpy.run_path(str(SCRIPT)))
 
 
-@pytest.fixture(scope="module")
-def run(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("torchrun")
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
-    address = ["--master-addr=127.0.0.1", f"--master-port={port}"]
-    # torch's Windows builds have no libuv.
-    settings = {"GLOO_SOCKET_IFNAME": LOOPBACK[sys.platform], "USE_LIBUV": "0"}
+def output_of(*arguments, folder):
     with subprocess.Popen(
-        [*torchrun, *address, RECORDER, SCRIPT],
+        [sys.executable, *arguments],
         cwd=folder,
-        env=os.environ | settings,
+        env=os.environ | {"GLOO_SOCKET_IFNAME": LOOPBACK[sys.platform]},
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,
@@ -46,8 +40,30 @@ def run(tmp_path_factory):
         try:
             output, _ = process.communicate(timeout=180)
         finally:
-            process.terminate()  # unlike kill, lets torchrun stop workers that hang
+            process.terminate()  # unlike kill, lets the launcher stop workers that hang
     assert process.returncode == 0, output
+    return output
+
+
+def losses_in(output):
+    return [float(loss) for loss in re.findall(r"loss (\S+) a token", output)]
+
+
+@pytest.fixture(scope="module")
+def losses_without_torchrun(tmp_path_factory):
+    return losses_in(output_of(SCRIPT, folder=tmp_path_factory.mktemp("python")))
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    if sys.platform == "win32":
+        pytest.skip("torchrun needs libuv, which torch's Windows builds lack")
+    folder = tmp_path_factory.mktemp("torchrun")
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    torchrun = ["-m", "torch.distributed.run", "--nproc-per-node=2"]
+    address = ["--master-addr=127.0.0.1", f"--master-port={port}"]
+    output = output_of(*torchrun, *address, RECORDER, SCRIPT, folder=folder)
     ranks = [torch.load(folder / f"rank{rank}.pt") for rank in range(2)]
     return SimpleNamespace(output=output, ranks=ranks)
 
@@ -97,7 +113,10 @@ def test_batches_of_only_empty_rows_hang_nothing(run, steps):
     assert [len(recorded) for recorded in run.ranks] == [len(steps)] * 2
 
 
-def test_the_model_learns(example, run):
-    losses = [float(loss) for loss in re.findall(r"loss (\S+) a token", run.output)]
-    assert len(losses) == example.EPOCHS
-    assert losses[-1] < losses[0] / 2
+def test_the_model_learns(example, losses_without_torchrun):
+    assert len(losses_without_torchrun) == example.EPOCHS
+    assert losses_without_torchrun[-1] < losses_without_torchrun[0] / 2
+
+
+def test_plain_python_trains_as_torchrun_does(run, losses_without_torchrun):
+    assert losses_without_torchrun == losses_in(run.output)
