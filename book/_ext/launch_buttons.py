@@ -1,13 +1,14 @@
-"""Colab and Binder buttons, and Colab's install step, once ``repository.url`` is set."""
+"""Colab and Binder buttons, once ``repository.url`` is set."""
 
-from typing import Any
+from pathlib import Path
 
-from docutils import nodes
+import nbformat
 from sphinx.application import Sphinx
 from sphinx.config import Config
+from sphinx.util import logging
 
-# What Jupyter Book fills in when _config.yml gives no address.
-UNSET = "https://github.com/executablebooks/jupyter-book"
+from book._tools.colab import repository, with_install_cell
+
 SERVICES = {
     "binderhub_url": "https://mybinder.org",
     "colab_url": "https://colab.research.google.com",
@@ -15,34 +16,26 @@ SERVICES = {
 }
 
 
-def repository_url(options: dict[str, Any]) -> str | None:
-    url = options["repository_url"].strip().rstrip("/").removesuffix(".git")
-    return None if url == UNSET else url
-
-
 def add_buttons(app: Sphinx, config: Config) -> None:
-    options = config.html_theme_options
-    if url := repository_url(options):
-        options.update(repository_url=url, launch_buttons=SERVICES, use_repository_button=True)
+    url, _ = repository(Path(app.srcdir))
+    if url:
+        config.html_theme_options.update(
+            repository_url=url, launch_buttons=SERVICES, use_repository_button=True
+        )
 
 
-def add_install_step(app: Sphinx, doctree: nodes.document) -> None:
-    options = app.config.html_theme_options
-    url = repository_url(options)
-    if not url or not app.env.docname.startswith("notebooks/"):
-        return
-    source = f"git+{url}@{options['repository_branch']}"
-    command = f'%pip install "varlen_tutorial[notebooks] @ {source}"'
-    advice = (
-        "The rocket button opens this chapter on Binder, which installs everything itself, "
-        "or on Colab. On Colab, run this in a new cell first:"
-    )
-    step = nodes.tip(
-        "", nodes.paragraph(text=advice), nodes.literal_block(command, command, language="text")
-    )
-    next(doctree.findall(nodes.section)).insert(1, step)
+def check_install_cells(app: Sphinx) -> None:
+    """Colab opens the notebook that is in the repository, so that one must install the book."""
+    for path in sorted(Path(app.srcdir).glob("notebooks/*.ipynb")):
+        notebook = nbformat.read(path, as_version=4)
+        wanted = with_install_cell(notebook, Path(app.srcdir))
+        if [cell.source for cell in wanted] != [cell.source for cell in notebook.cells]:
+            logging.getLogger(__name__).warning(
+                f"{path.name}: Colab's install cell does not agree with repository.url in "
+                "_config.yml. Run `python run.py refresh --colab`."
+            )
 
 
 def setup(app: Sphinx) -> None:
     app.connect("config-inited", add_buttons)
-    app.connect("doctree-read", add_install_step)
+    app.connect("builder-inited", check_install_cells)

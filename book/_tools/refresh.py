@@ -8,7 +8,10 @@ import nbformat
 from nbclient import NotebookClient
 from nbformat import NotebookNode
 
-NOTEBOOKS = Path(__file__).resolve().parents[2] / "notebooks"
+from book._tools.colab import with_install_cell, without_install_cell
+
+ROOT = Path(__file__).resolve().parents[2]
+NOTEBOOKS = ROOT / "notebooks"
 WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
 NOTEBOOK_METADATA = {
     "kernelspec": {"display_name": "Python 3", "language": "python", "name": "python3"},
@@ -41,32 +44,41 @@ def clean_cell(cell: NotebookNode) -> None:
         output.get("data", {}).pop(WIDGET_VIEW, None)
 
 
-def refresh(path: Path) -> None:
-    notebook = nbformat.read(path, as_version=4)
+def store_outputs(notebook: NotebookNode, folder: Path) -> None:
+    notebook.cells = without_install_cell(notebook.cells)
     NotebookClient(
         notebook,
         kernel_name="python3",
         coalesce_streams=True,
-        resources={"metadata": {"path": path.parent}},
+        resources={"metadata": {"path": folder}},
     ).execute()
     notebook.metadata = NOTEBOOK_METADATA
     for cell in notebook.cells:
         clean_cell(cell)
+
+
+def refresh(path: Path, *, execute: bool = True) -> None:
+    notebook = nbformat.read(path, as_version=4)
+    if execute:
+        store_outputs(notebook, path.parent)
+    notebook.cells = with_install_cell(notebook, ROOT)
     nbformat.write(notebook, path)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="run.py refresh", description=__doc__)
     parser.add_argument("chapters", nargs="*", help="numbers or file names; by default, all")
+    parser.add_argument("--colab", action="store_true", help="only write Colab's install cell")
+    options = parser.parse_args()
     paths = []
-    for chapter in parser.parse_args().chapters:
+    for chapter in options.chapters:
         matches = sorted(NOTEBOOKS.glob(f"{Path(chapter).stem.zfill(2)}*.ipynb"))
         if not matches:
             parser.error(f"no notebook's name starts with {chapter!r}")
         paths += matches
     for path in paths or sorted(NOTEBOOKS.glob("*.ipynb")):
         start = time.perf_counter()
-        refresh(path)
+        refresh(path, execute=not options.colab)
         print(f"{path.name}: {time.perf_counter() - start:.0f} s", flush=True)
 
 
