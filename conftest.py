@@ -1,10 +1,37 @@
-"""Settings for the docstring examples and for nbval."""
+"""Settings for the docstring examples, for nbval, and for choosing what to run."""
 
 import pytest
 import torch
 
 import varlen_tutorial
 from book._tools.models import loads_a_model
+
+
+def pytest_addoption(parser):
+    for option, summary in {
+        "--quick": "only the package's tests, without those marked slow",
+        "--second-device": "the chapters, and the tests that take a device, on a simulated one",
+    }.items():
+        parser.addoption(option, action="store_true", help=summary)
+
+
+def pytest_configure(config):
+    if config.option.second_device:
+        config.pluginmanager.import_plugin("tests.second_device.plugin")
+
+
+def pytest_ignore_collect(collection_path, config):
+    if collection_path.name == "second_device" and not config.option.second_device:
+        return True
+    if config.option.quick and collection_path.parent == config.rootpath / "tests":
+        # The package's tests are in the folders that mirror it.
+        return not (config.rootpath / "varlen_tutorial" / collection_path.name).is_dir() or None
+    return None
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.option.quick:
+        items[:] = [item for item in items if not item.get_closest_marker("slow")]
 
 
 @pytest.fixture(autouse=True)

@@ -2,8 +2,11 @@
 
 import argparse
 import os
+import platform
+import re
 import subprocess
 import sys
+import sysconfig
 import webbrowser
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
@@ -14,19 +17,57 @@ VENV = ROOT / ".venv"
 SCRIPTS = VENV / ("Scripts" if os.name == "nt" else "bin")
 SITE = ROOT / "_build" / "html"
 OLDEST_PYTHON = (3, 11)
+NEWEST_PYTHON = (3, 14)  # that the pinned torch has a wheel for
+NO_TESTS_CHOSEN = 5  # pytest's exit status
 
 
 def say(message: str) -> None:
     print(f"==> {message}", flush=True)
 
 
-def run(doing: str, program: str, *arguments: str, **variables: str) -> None:
-    """Run one of the virtual environment's programs, and stop if it fails."""
+def status_of(doing: str, program: str, *arguments: str, **variables: str) -> int:
+    """Run one of the virtual environment's programs."""
     say(doing)
     path = f"{SCRIPTS}{os.pathsep}{os.environ.get('PATH', '')}"
     environment = {**os.environ, "PATH": path, "PYTHONUTF8": "1", **variables}
-    if subprocess.call([str(SCRIPTS / program), *arguments], cwd=ROOT, env=environment):
-        sys.exit(f"==> Failed: {doing}. The reason is above.")
+    return subprocess.call([str(SCRIPTS / program), *arguments], cwd=ROOT, env=environment)
+
+
+def run(doing: str, program: str, *arguments: str, **variables: str) -> None:
+    if status_of(doing, program, *arguments, **variables):
+        fail(doing)
+
+
+def fail(doing: str) -> None:
+    sys.exit(f"==> Failed: {doing}. The reason is above.")
+
+
+def missing_wheel() -> str:
+    """What the pinned torch has no wheel for, if that is this machine, and what to do."""
+    target = sysconfig.get_platform()
+    if sys.version_info[:2] > NEWEST_PYTHON:
+        return f"Python {sys.version.split()[0]}. Delete .venv, and use Python 3.11 to 3.14"
+    if sys.maxsize < 2**32:
+        return "a 32-bit Python. Delete .venv, and use a 64-bit one"
+    if target == "win-arm64":
+        return "Windows on ARM. Delete .venv, and use an x64 Python, or Linux under WSL"
+    if target.startswith("macosx") and platform.machine() != "arm64":
+        return "an Intel Python on macOS. On Apple silicon, delete .venv and use an arm64 Python"
+    if target.startswith("macosx") and int(platform.mac_ver()[0].split(".")[0]) < 14:
+        return "macOS 13 or older. Update macOS"
+    return ""
+
+
+def check_for_torch(requirements: str) -> None:
+    """Stop with advice where torch has no wheel, unless pip has been given one from elsewhere."""
+    pins = re.findall(r"(?m)^torch==\S+", (ROOT / requirements).read_text("utf-8"))
+    if pins and missing_wheel():
+        search = ("-m", "pip", "install", "--dry-run", "--no-deps", pins[0])
+        if status_of(f"Looking for {pins[0]}", "python", *search):
+            sys.exit(
+                f"==> {pins[0]} has no wheel for {missing_wheel()}. "
+                "Otherwise run the chapters on Colab, as book/setup.md describes."
+            )
 
 
 def install(requirements: str) -> None:
@@ -38,6 +79,7 @@ def install(requirements: str) -> None:
     wanted = (ROOT / requirements).read_bytes() + (ROOT / "pyproject.toml").read_bytes()
     record = VENV / f"installed-{requirements.replace('/', '-')}"
     if not record.exists() or record.read_bytes() != wanted:
+        check_for_torch(requirements)
         doing = f"Installing {requirements} (the first time, this takes a few minutes)"
         run(doing, "python", "-m", "pip", "install", "-r", requirements)
         record.write_bytes(wanted)
@@ -80,13 +122,24 @@ def test(options: argparse.Namespace) -> None:
     run("Checking the style", "ruff", "check", ".")
     run("Checking the formatting", "ruff", "format", "--check", ".")
     run("Checking the types", "mypy")
-    run(
-        "Running the examples, the tests, the browser tests and every notebook",
-        *("pytest", "--nbval", "--nbval-current-env"),
-        # Two processes of one thread each. A file stays in one, as a notebook's cells must.
-        *("--numprocesses=2", "--dist=loadfile", *options.rest),
-        OMP_NUM_THREADS="1",
-    )
+    if options.quick:
+        passes = {"Running the package's quick tests": ["--quick"]}
+    else:
+        everything = "Running the examples, the tests, the browser tests and every notebook"
+        passes = {
+            everything: ["--nbval", "--nbval-current-env"],
+            "Running the helpers and the chapters on a second device": ["--second-device"],
+        }
+    # Two processes of one thread each. A file stays in one, as a notebook's cells must.
+    shared = ["--numprocesses=2", "--dist=loadfile", *options.rest]
+    statuses = []
+    for doing, arguments in passes.items():
+        statuses.append(status_of(doing, "pytest", *arguments, *shared, OMP_NUM_THREADS="1"))
+        # The reader's choice of tests may leave one pass with none, but not every pass.
+        if statuses[-1] and not (options.rest and statuses[-1] == NO_TESTS_CHOSEN):
+            fail(doing)
+    if all(statuses):
+        fail("No test was chosen")
 
 
 def refresh(options: argparse.Namespace) -> None:
@@ -114,12 +167,16 @@ def parse_arguments() -> argparse.Namespace:
     # These hand any further arguments, --help included, to the program that they start.
     for command, summary in [
         (lab, "open the notebooks in JupyterLab"),
-        (test, "run ruff, mypy, pytest, nbval and the browser tests"),
+        (test, "run every check, or with --quick only lint, types and the package's tests"),
         (refresh, "run the notebooks, or those named, and store clean outputs"),
         (bench, "run the benchmarks and write the results file"),
     ]:
-        subparser = commands.add_parser(command.__name__, help=summary, add_help=False)
+        subparser = commands.add_parser(
+            command.__name__, help=summary, add_help=False, allow_abbrev=False
+        )
         subparser.set_defaults(command=command)
+        if command is test:
+            subparser.add_argument("--quick", action="store_true")
     options, rest = parser.parse_known_args()
     if rest and options.command is book:
         build.error(f"unrecognized arguments: {' '.join(rest)}")

@@ -1,17 +1,20 @@
-import runpy
 import shutil
 import sys
+from types import SimpleNamespace
 
 import nbformat
 import pytest
 from nbformat.v4 import new_code_cell, new_notebook
 
 import run
+from book._tools.refresh import refresh
 from tests.building import ROOT
 
 
 class Calls(list):
-    environment = None  # of the last one
+    def __init__(self):
+        self.statuses = {"--failing": 1}  # of a command with that word in it
+        self.environment = None  # of the last one
 
 
 @pytest.fixture
@@ -29,7 +32,7 @@ def calls(tmp_path, monkeypatch):
         calls.environment = options.get("env")
         scripts.mkdir(parents=True, exist_ok=True)
         (scripts / "pip").touch()
-        return int("--failing" in command)
+        return next((status for word, status in calls.statuses.items() if word in command), 0)
 
     monkeypatch.setattr(run.subprocess, "call", record)
     return calls
@@ -65,6 +68,54 @@ def test_a_failing_program_fails_the_command(calls, monkeypatch):
         type_in(monkeypatch, "test", "--failing")
 
 
+def test_the_second_device_is_in_the_whole_test_run_and_not_in_the_quick_one(calls, monkeypatch):
+    type_in(monkeypatch, "test")
+    assert [call.split()[0] for call in calls[-2:]] == ["--nbval", "--second-device"]
+    calls.clear()
+    type_in(monkeypatch, "test", "--quick")
+    assert [call.split(" ")[0] for call in calls] == ["check", "format", "", "--quick"]
+    calls.statuses["--second-device"] = 1
+    with pytest.raises(SystemExit, match=r"Failed: .* second device"):
+        type_in(monkeypatch, "test")
+
+
+def test_a_choice_of_tests_may_leave_one_pass_empty_but_not_both(calls, monkeypatch):
+    calls.statuses["--second-device"] = pytest.ExitCode.NO_TESTS_COLLECTED
+    type_in(monkeypatch, "test", "tests/browser")
+    with pytest.raises(SystemExit, match="second device"):
+        type_in(monkeypatch, "test")
+    calls.statuses["--nbval"] = pytest.ExitCode.NO_TESTS_COLLECTED
+    with pytest.raises(SystemExit, match="No test was chosen"):
+        type_in(monkeypatch, "test", "-k", "typo")
+
+
+@pytest.mark.parametrize(
+    ("python", "target", "processor", "macos", "advice"),
+    [
+        ((3, 15), "linux-x86_64", "x86_64", "", "Python 3.11 to 3.14"),
+        ((3, 13), "win-arm64", "ARM64", "", "Windows on ARM"),
+        ((3, 13), "macosx-10.13-universal2", "x86_64", "15.1", "Intel"),
+        ((3, 13), "macosx-10.13-universal2", "arm64", "13.6", "Update macOS"),
+        ((3, 14), "macosx-10.13-universal2", "arm64", "14.0", None),
+        ((3, 11), "win-amd64", "ARM64", "", None),
+    ],
+)
+def test_it_says_what_to_do_where_torch_has_no_wheel(
+    python, target, processor, macos, advice, calls, monkeypatch
+):
+    machine = SimpleNamespace(machine=lambda: processor, mac_ver=lambda: (macos,))
+    monkeypatch.setattr(run, "platform", machine)
+    monkeypatch.setattr(run, "sysconfig", SimpleNamespace(get_platform=lambda: target))
+    monkeypatch.setattr(run, "sys", SimpleNamespace(**vars(sys) | {"version_info": python}))
+    calls.statuses["--dry-run"] = 1
+    if advice:
+        with pytest.raises(SystemExit, match=f"torch==.* has no wheel for .*{advice}.*Colab"):
+            run.install("requirements.txt")
+        calls.statuses.clear()  # the reader has given pip a wheel from elsewhere
+    run.install("requirements.txt")
+    assert calls[-1] == "-m pip install -r requirements.txt"
+
+
 def test_a_mistyped_option_stops_before_any_work(calls, monkeypatch, capsys):
     with pytest.raises(SystemExit):
         type_in(monkeypatch, "book", "--noserve")
@@ -77,7 +128,7 @@ def test_refresh_stores_outputs_without_progress_bars_or_widget_references(tmp_p
     path = tmp_path / "chapter.ipynb"
     cell = new_code_cell(code, metadata={"tags": ["progress"], "scrolled": True})
     nbformat.write(new_notebook(cells=[cell]), path)
-    runpy.run_path(ROOT / "book" / "_tools" / "refresh.py")["refresh"](path)
+    refresh(path)
     notebook = nbformat.read(path, 4)
     assert [output.data for output in notebook.cells[0].outputs] == [
         {"text/plain": "Label(value='kept')"}
