@@ -51,6 +51,14 @@ def own_random_numbers():
         torch.set_rng_state(cpu_state)
 
 
+def overload_for(op, args):
+    """In ``x % 4`` the number arrives for a tensor argument, and Python cannot pass it on so."""
+    for argument, value in zip(op._schema.arguments, args, strict=False):
+        if isinstance(value, int | float) and isinstance(argument.type, torch.TensorType):
+            return op.overloadpacket
+    return op
+
+
 def run_on_cpu(op, *args, **kwargs):
     check_devices(op, args, kwargs)
     cpu_args, cpu_kwargs = tree_map(unlabel, (args, kwargs))
@@ -60,7 +68,7 @@ def run_on_cpu(op, *args, **kwargs):
         with (
             own_random_numbers() if torch.Tag.nondeterministic_seeded in op.tags else nullcontext()
         ):
-            result = op(*cpu_args, **cpu_kwargs)
+            result = overload_for(op, args)(*cpu_args, **cpu_kwargs)
     except (IndexError, RuntimeError) as error:
         if "out of range in self" in str(error) or "is out of bounds" in str(error):
             raise DeviceSideAssert(f"{op}: {error}") from error

@@ -14,7 +14,9 @@ NOT_SIMULATED = "nested_tensor("
 
 def fresh_shell():
     shell = InteractiveShell.instance(config=Config(HistoryManager={"enabled": False}))
-    shell.reset()
+    shell.init_create_namespaces()
+    shell.init_user_ns()
+    shell.init_sys_modules()
     shell.user_module.__spec__ = None  # a spawned worker asks for it
     shell.showtraceback = lambda *args, **kwargs: None
     shell.displayhook.write_output_prompt = lambda: None

@@ -1,5 +1,7 @@
 """The second device refuses what CUDA refuses, and so catches a mistake in a helper."""
 
+import operator
+
 import pytest
 import torch
 from torch import nn
@@ -30,6 +32,13 @@ def test_a_mistake_that_the_cpu_accepts_is_refused(mistake, device):
     mistake(data, nn.GRU(3, 5))
     with pytest.raises((RuntimeError, TypeError), match=r"device|contiguous|training mode|CPU"):
         mistake(data.to(device), nn.GRU(3, 5).to(device))
+
+
+@pytest.mark.parametrize("name", ["mod", "truediv", "floordiv", "pow", "and_", "lshift", "lt"])
+def test_an_operator_takes_a_plain_number_on_either_side(name, device):
+    apply, values = getattr(operator, name), torch.tensor([5, 2, 7])
+    assert_close(apply(values.to(device), 3).cpu(), apply(values, 3))
+    assert_close(apply(3, values.to(device)).cpu(), apply(3, values))
 
 
 def test_a_bad_index_cannot_be_caught_as_an_ordinary_error(device):
