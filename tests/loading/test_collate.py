@@ -1,3 +1,5 @@
+import pickle
+import re
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +10,7 @@ from torch.testing import assert_close
 from torch.utils.data import DataLoader, default_collate
 from torch.utils.data._utils.pin_memory import pin_memory
 
-from varlen_tutorial import BucketBatchSampler, Collate, Padded, unpad
+from varlen_tutorial import BucketBatchSampler, Collate, Masked, Padded, unpad
 
 COLLATE = Collate({"ids": 0, "frames": -1.5})
 
@@ -150,3 +152,108 @@ def test_the_pinning_step_reaches_the_data_and_keeps_the_batch_whole(monkeypatch
     padded, labels = pin_memory(Collate({0: 0})([([1, 2], 7), ([3], 8)]))
     assert isinstance(padded, Padded)
     assert (padded.data.tolist(), labels.tolist()) == ([[-1, -2], [-3, 0]], [-7, -8])
+
+
+ROWS = [[5, 0, 7], [], [0, 9]]
+
+
+@pytest.mark.parametrize("side", ["right", "left"])
+def test_with_masks_a_batch_is_what_a_tokenizer_would_give(side, device):
+    def expected(rows, value):
+        rows = [torch.tensor(row, dtype=torch.int64, device=device) for row in rows]
+        return pad_sequence(rows, True, value, side)
+
+    labels = [[1], [2, 3, 4, 5], []]
+    samples = [
+        {"labels": torch.tensor(tags).long().to(device), "ids": torch.tensor(row).long().to(device)}
+        for row, tags in zip(ROWS, labels, strict=True)
+    ]
+    collate = Collate({"labels": -100, "ids": 9}, masks={"ids": "mask"}, side=side)
+    mask = expected([[1] * len(row) for row in ROWS], 0)
+    assert_close(
+        pickle.loads(pickle.dumps(collate))(samples),
+        {"labels": expected(labels, -100), "ids": expected(ROWS, 9), "mask": mask},
+    )
+
+
+@pytest.mark.parametrize("padded", [{"ids": 1}, {"ids": 1, "mask": 0}])
+def test_the_samples_own_masks_are_padded_and_keep_their_zeros(padded):
+    collate = Collate(padded, masks={"ids": "mask"}, side="left")
+    batch = collate([{"ids": [4, 5, 6], "mask": [0, 1, 1]}, {"ids": [7], "mask": [1]}])
+    assert batch["mask"].tolist() == [[0, 1, 1], [0, 0, 1]]
+    with pytest.raises(ValueError, match="'mask' and 'ids' differ in length"):
+        collate([{"ids": [4, 5], "mask": [1, 1]}, {"ids": [7], "mask": [1, 1]}])
+
+
+def test_padding_on_the_left_gives_a_mask_in_place_of_lengths():
+    batch = Collate({"a": {"ids": -1}}, side="left")([{"a": {"ids": row}} for row in ROWS])
+    assert isinstance(batch["a"]["ids"], Masked)
+    assert batch["a"]["ids"].data.tolist() == [[5, 0, 7], [-1, -1, -1], [-1, 0, 9]]
+    assert [row.tolist() for row in unpad(*batch["a"]["ids"])] == ROWS
+
+
+@pytest.mark.parametrize("keep", ["words", ["words"], {"words"}])
+@pytest.mark.parametrize("values", [(["a", "b"], ["c", "d"]), (["a"], []), (None, {"k": [1]})])
+def test_kept_fields_are_the_very_objects(keep, values):
+    batch = Collate({"ids": 0}, keep=keep)([{"ids": [1], "words": value} for value in values])
+    assert all(a is b for a, b in zip(batch["words"], values, strict=True))
+
+
+@pytest.mark.parametrize("field", ["ids", 0])
+def test_a_named_tuples_fields_go_by_name_or_position(field):
+    batch = Collate({field: 9}, keep=["label"])([Pair([1, 2], 7), Pair([3], 8)])
+    assert (batch.ids.data.tolist(), batch.label) == ([[1, 2], [3, 9]], [7, 8])
+
+
+@pytest.mark.parametrize(
+    ("wrap", "unwrap"),
+    [
+        (lambda row: {"x": row}, lambda batch: batch["x"]),
+        (lambda row: {"x": {"n": 1, "ids": row}}, lambda batch: batch["x"]["ids"]),
+        (lambda row: {"x": {"y": {"z": row}}}, lambda batch: batch["x"]["y"]["z"]),
+        (lambda row: {"x": Pair(row, 1)}, lambda batch: batch["x"].ids),
+        (lambda row: {"x": (1, row)}, lambda batch: batch["x"][1]),
+        (lambda row: ({"ids": row}, 1), lambda batch: batch[0]["ids"]),
+        (lambda row: Pair({"ids": row}, 1), lambda batch: batch.ids["ids"]),
+    ],
+)
+def test_both_pieces_of_advice_about_a_ragged_field_work(wrap, unwrap):
+    samples = [wrap(row) for row in ROWS]
+    with pytest.raises(ValueError, match="is ragged") as error:
+        Collate({})(samples)
+    to_pad, to_keep = re.search(r"value: (.*), or -100.* pass (.*)\.$", str(error.value)).groups()
+    padded = unwrap(eval(f"Collate({to_pad})")(samples))
+    assert [row.tolist() for row in unpad(*padded)] == ROWS
+    to_keep = f"{{}}, {to_keep}" if to_keep.startswith("keep") else to_keep.replace("...", "")
+    assert unwrap(eval(f"Collate({to_keep})")(samples)) == ROWS
+
+
+@pytest.mark.parametrize(
+    ("arguments", "error", "message"),
+    [
+        ({"padded": {"x": 0}}, TypeError, r"'x' is a dict.*\{'x': \{'ids': 0\}\}"),
+        ({"padded": {"x": {"id": 0}}}, ValueError, r"'id', but the samples' fields in 'x' are"),
+        ({"padded": {"n": {"ids": 0}}, "keep": "x"}, TypeError, "'n' is of type int, not a dict"),
+        ({"padded": {}, "keep": ["y"]}, ValueError, "keep names the field 'y'"),
+        ({"padded": {"x": 0}, "keep": ["x"]}, ValueError, "'x' is named twice"),
+        ({"padded": {"x": 0}, "side": "top"}, ValueError, "side must be"),
+        ({"padded": {"x": 0}, "masks": "mask"}, TypeError, "masks must map"),
+        ({"padded": {"x": 0}, "masks": {"mask": "x"}}, ValueError, "masks names the field 'mask'"),
+        ({"padded": {"x": 0}, "masks": {"x": "x"}}, ValueError, "a key of its own"),
+        ({"padded": {"x": 0, "n": 0}, "masks": {"x": "m", "n": "m"}}, ValueError, "of its own"),
+        ({"padded": {"x": 0, "n": -100}, "masks": {"x": "n"}}, ValueError, "a key of its own"),
+    ],
+)
+def test_a_bad_description_is_explained(arguments, error, message):
+    with pytest.raises(error, match=message):
+        Collate(**arguments)([{"x": {"n": 1, "ids": row}, "n": 2} for row in ROWS])
+
+
+def test_a_tuple_has_no_place_for_a_mask():
+    with pytest.raises(TypeError, match="samples must be dicts"):
+        Collate({0: 0}, masks={0: "mask"})([([1], 2)])
+
+
+def test_the_repr_builds_the_same_collate():
+    text = "Collate({'a': 0, 'b': Collate({0: 1})}, masks={'a': 'm'}, side='left', keep=['w'])"
+    assert repr(eval(text)) == text

@@ -184,3 +184,53 @@ def test_bad_arguments_are_named(arguments, error, message):
 def test_bad_lengths_are_refused(lengths):
     with pytest.raises((TypeError, ValueError), match="length"):
         BucketBatchSampler(lengths, batch_size=2)
+
+
+@settings(max_examples=150)
+@given(
+    lengths=st.lists(st.integers(30, 60), min_size=12, max_size=60),
+    max_tokens=st.integers(120, 400),
+    world_size=st.integers(1, 3),
+)
+def test_with_fixed_len_every_epoch_is_as_long_as_the_first(lengths, max_tokens, world_size):
+    def build(rank, **more):
+        return BucketBatchSampler(
+            lengths, max_tokens=max_tokens, rank=rank, world_size=world_size, **more
+        )
+
+    samplers = [build(rank, fixed_len=True) for rank in range(world_size)]
+    first = list(build(0))
+    for epoch in (4, 1, 2, 3):
+        shares = [epoch_of(sampler, epoch) for sampler in samplers]
+        assert {*map(len, shares), *map(len, samplers)} == {len(first)}
+        batches = [batch for share in shares for batch in share]
+        assert sorted(i for batch in batches for i in batch) == list(range(len(lengths)))
+        assert all(b and fits([lengths[i] for i in b], max_tokens=max_tokens) for b in batches)
+    assert epoch_of(samplers[0], 0) == first
+
+
+def test_a_fixed_len_costs_no_freshness_and_little_padding():
+    free = BucketBatchSampler(LONG_TAILED, max_tokens=1500)
+    counts = [len(epoch_of(free, epoch)) for epoch in range(12)]
+    assert len(set(counts)) > 1
+    fixed = BucketBatchSampler(LONG_TAILED, max_tokens=1500, fixed_len=True)
+    before = set()
+    for epoch in range(12):
+        batches = epoch_of(fixed, epoch)
+        assert LONG_TAILED.sum() >= 0.95 * sum(len(b) * LONG_TAILED[b].max() for b in batches)
+        assert len(before & set(map(frozenset, batches))) <= 0.05 * counts[0]
+        before = set(map(frozenset, batches))
+
+
+@pytest.mark.parametrize(("rows", "batch_size", "world_size"), [(50, 50, 7), (203, 9, 64)])
+def test_the_fullest_batch_is_halved_until_all_processes_have_one(rows, batch_size, world_size):
+    batches = [list(range(rows))[i : i + batch_size] for i in range(0, rows, batch_size)]
+    while len(batches) % world_size:
+        fullest = max(batches, key=len)
+        place, half = batches.index(fullest), len(fullest) // 2
+        batches[place : place + 1] = fullest[:half], fullest[half:]
+    for rank in range(world_size):
+        sampler = BucketBatchSampler(
+            [3] * rows, batch_size=batch_size, shuffle=False, rank=rank, world_size=world_size
+        )
+        assert list(sampler) == batches[rank::world_size]

@@ -1,11 +1,22 @@
 """A ``collate_fn`` that pads the fields you name and leaves the rest to torch."""
 
-from collections.abc import Hashable, Mapping, Sequence
-from typing import Any
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from typing import Any, Literal
 
+from torch import Tensor
 from torch.utils.data import default_collate
 
-from varlen_tutorial.sequences.padding import pad
+from varlen_tutorial.loading.callers import Callers
+from varlen_tutorial.loading.fields import (
+    Path,
+    check_not_a_dict,
+    check_not_ragged,
+    columns_of,
+    inside,
+    name_of,
+)
+from varlen_tutorial.sequences.lengths import length_mask
+from varlen_tutorial.sequences.padding import Masked, Padded, pad, pad_left
 
 
 class Collate:
@@ -20,111 +31,179 @@ class Collate:
     and tuples a tuple, named if they are.
 
     Args:
-        padded: Maps each ragged field's key, or position in a tuple, to its pad value.
+        padded: Maps each ragged field to its pad value. A field is a dict's key, a position
+            in a tuple, or a named tuple's name for it. For a field with fields of its own,
+            give another such mapping, or another ``Collate``.
+        masks: Maps a padded field to the key for its mask, which is int64 and 1 at real
+            steps, as a tokenizer's is. Every padded field then comes back as a plain tensor,
+            which is what a pretrained model and ``Trainer`` take. If the samples already have
+            that key, it is padded with 0.
+        side: Where the padding goes. On the left, a :class:`Masked` takes ``Padded``'s place.
+        keep: Fields that come back untouched, as a list with one item for each sample.
 
     Raises:
-        ValueError: When called, if a field that is not in ``padded`` is ragged, if a
-            field in ``padded`` is missing or cannot be padded, or if the samples do
-            not all have the same fields.
-        TypeError: If ``padded`` is not a mapping or, when called, if a sample is not
-            a dict or a tuple, or a field holds something that is not numbers or text.
+        ValueError: When called, if a field that is not named is ragged, if a named field
+            is missing or cannot be padded, or if the samples do not all have the same fields.
+        TypeError: If ``padded`` or ``masks`` is not a mapping or, when called, if a sample is
+            not a dict or a tuple, or a field holds something that is not numbers or text.
 
     Example:
-        >>> collate = Collate({"ids": 0, "tags": -100})
-        >>> batch = collate(
-        ...     [
-        ...         {"ids": [5, 7], "tags": [1, 0], "label": 3},
-        ...         {"ids": [4], "tags": [1], "label": 2},
-        ...     ]
-        ... )
-        >>> batch["tags"].data.tolist(), batch["tags"].lengths.tolist()
-        ([[1, 0], [1, -100]], [2, 1])
-        >>> batch["label"]
-        tensor([3, 2])
+        >>> samples = [
+        ...     {"ids": [5, 7], "words": ["we", "pad"], "label": 3},
+        ...     {"ids": [4], "words": ["yes"], "label": 2},
+        ... ]
+        >>> batch = Collate({"ids": 0}, keep=["words"])(samples)
+        >>> batch["ids"].data.tolist(), batch["ids"].lengths.tolist()
+        ([[5, 7], [4, 0]], [2, 1])
+        >>> batch["words"], batch["label"]
+        ([['we', 'pad'], ['yes']], tensor([3, 2]))
+        >>> batch = Collate({"ids": 0}, masks={"ids": "mask"}, side="left", keep=["words"])(samples)
+        >>> batch["ids"].tolist(), batch["mask"].tolist()
+        ([[5, 7], [0, 4]], [[1, 1], [0, 1]])
     """
 
-    def __init__(self, padded: Mapping[Any, float]) -> None:
+    def __init__(
+        self,
+        padded: Mapping[Any, Any],
+        *,
+        masks: Mapping[Any, Any] | None = None,
+        side: Literal["right", "left"] = "right",
+        keep: Iterable[Any] = (),
+    ) -> None:
         if not isinstance(padded, Mapping):
             raise TypeError(
                 "padded must map each ragged field to its pad value, as in "
                 f"{{'ids': 0}}, or {{0: 0}} for tuples, but is {padded!r}."
             )
-        self.padded = dict(padded)
+        if not isinstance(masks, Mapping | None):
+            raise TypeError(
+                "masks must map a padded field to the key for its mask, as in "
+                f"{{'input_ids': 'attention_mask'}}, but is {masks!r}."
+            )
+        if side not in ("right", "left"):
+            raise ValueError(f"side must be 'right' or 'left', but is {side!r}.")
+        self.padded = {
+            field: Collate(value, side=side) if isinstance(value, Mapping) else value
+            for field, value in padded.items()
+        }
+        self.masks, self.side = dict(masks or {}), side
+        self.keep = [keep] if isinstance(keep, str | int) else list(keep)
+        for field, key in self.masks.items():
+            if field not in self.padded or isinstance(self.padded[field], Collate):
+                raise ValueError(
+                    f"masks names the field {field!r}, but padded has no pad value for it."
+                )
+            shared = list(self.masks.values()).count(key) > 1
+            if shared or key in self.keep or key in self.masks or self.padded.get(key, 0) != 0:
+                raise ValueError(
+                    f"The mask of {field!r} needs a key of its own, but {key!r} is taken."
+                )
 
     def __call__(self, samples: Sequence[Any]) -> Any:
         """Join ``samples``, a list of dicts or of tuples, into one batch."""
-        columns = _columns(samples)
-        for field in self.padded:
-            if field not in columns:
-                raise ValueError(
-                    f"padded names the field {field!r}, but the samples' fields are "
-                    f"{list(columns)}."
-                )
-        batch = {field: self._join(field, values) for field, values in columns.items()}
-        if isinstance(samples[0], Mapping):
-            return batch
-        if hasattr(samples[0], "_fields"):
-            return type(samples[0])(*batch.values())
-        return tuple(batch.values())
+        batch = self._collate(samples, ())
+        if not self.masks and self.padded:
+            _check_trainer_can_take(batch, Callers())
+        return batch
 
     def __repr__(self) -> str:
-        return f"Collate({self.padded})"
+        options = {
+            "masks": self.masks,
+            "side": self.side != "right" and self.side,
+            "keep": self.keep,
+        }
+        given = "".join(f", {name}={value!r}" for name, value in options.items() if value)
+        return f"Collate({self.padded}{given})"
 
-    def _join(self, field: Hashable, values: list[Any]) -> Any:
-        if field not in self.padded:
-            _check_not_ragged(field, values)
+    def _collate(self, samples: Sequence[Any], path: Path) -> Any:
+        columns = columns_of(samples, path)
+        is_dict, names = isinstance(samples[0], Mapping), getattr(samples[0], "_fields", ())
+        if self.masks and not is_dict:
+            raise TypeError("masks adds a key to the batch, so the samples must be dicts.")
+        if names:
+            columns = dict(zip(names, columns.values(), strict=True))
+        padded, keep = self._find_fields(list(columns), names, path)
+
+        batch: dict[Hashable, Any] = {}
+        for field, values in columns.items():
+            if field in keep:
+                batch[field] = values
+            elif field in self.masks.values():
+                batch[field] = self._join(values, 0, (*path, field))
+            else:
+                batch[field] = self._join(values, padded.get(field, _STACK), (*path, field))
+        if self.masks:
+            return self._with_masks(batch)
+        if is_dict:
+            return batch
+        return type(samples[0])(*batch.values()) if names else tuple(batch.values())
+
+    def _find_fields(
+        self, fields: list[Hashable], names: Sequence[str], path: Path
+    ) -> tuple[dict[Hashable, Any], list[Hashable]]:
+        """``padded`` and ``keep``, checked, with a named tuple's positions turned into names."""
+        name_at: dict[Any, Hashable] = dict(enumerate(names))
+        found: list[Hashable] = []
+        for argument, given in {"padded": list(self.padded), "keep": self.keep}.items():
+            for field in (name_at.get(field, field) for field in given):
+                if field not in fields:
+                    raise ValueError(
+                        f"{argument} names the field {field!r}, but the samples' fields"
+                        f"{inside(path)} are {fields}."
+                    )
+                if field in found:
+                    raise ValueError(f"Field {field!r} is named twice in padded and keep.")
+                found.append(field)
+        return dict(zip(found, self.padded.values(), strict=False)), found[len(self.padded) :]
+
+    def _join(self, values: list[Any], how: Any, path: Path) -> Any:
+        if isinstance(how, Collate):
+            return how._collate(values, path)
+        (check_not_ragged if how is _STACK else check_not_a_dict)(values, path)
         try:
-            if field in self.padded:
-                return pad(values, padding_value=self.padded[field])
-            return default_collate(values)
+            if how is _STACK:
+                return default_collate(values)
+            return (pad if self.side == "right" else pad_left)(values, padding_value=how)
         except (TypeError, ValueError, RuntimeError) as error:
             kind = ValueError if isinstance(error, ValueError) else TypeError
-            raise kind(f"In field {field!r}: {error}") from error
+            raise kind(f"In field {name_of(path)}: {error}") from error
+
+    def _with_masks(self, batch: dict[Hashable, Any]) -> dict[Hashable, Any]:
+        plain = {
+            field: value.data if isinstance(value, Padded | Masked) else value
+            for field, value in batch.items()
+        }
+        for field, key in self.masks.items():
+            mask = _mask_of(batch[field])
+            if key not in batch:
+                plain[key] = mask.long()
+            elif _mask_of(batch[key]).tolist() != mask.tolist():
+                raise ValueError(f"The samples' {key!r} and {field!r} differ in length.")
+        return plain
 
 
-def _columns(samples: Sequence[Any]) -> dict[Hashable, list[Any]]:
-    """Turn a list of samples into one list of values for each field."""
-    if len(samples) == 0:
-        raise ValueError("samples is empty, and a batch needs at least one sample.")
-    records = [_fields(sample, index) for index, sample in enumerate(samples)]
-    for index, record in enumerate(records):
-        if record.keys() != records[0].keys():
-            raise ValueError(
-                f"Sample {index} of the batch has the fields {list(record)}, but "
-                f"sample 0 has {list(records[0])}. Give every sample the same fields."
+_STACK = object()  # in place of a pad value, for a field that default_collate joins
+
+
+def _mask_of(field: Padded | Masked) -> Tensor:
+    if isinstance(field, Masked):
+        return field.mask
+    return length_mask(field.lengths, field.data.shape[1]).to(field.data.device)
+
+
+def _check_trainer_can_take(batch: Any, callers: Callers) -> None:
+    """Trainer rebuilds every tuple from one argument, which fails for a named one."""
+    trainer = callers.fetching_trainer
+    if trainer is None or not callers.nearest.startswith(("torch.utils.data.", "transformers.")):
+        return
+    names = ("training_step", "prediction_step", "_prepare_inputs", "_prepare_input")
+    modules = [getattr(getattr(trainer, name, None), "__module__", "") for name in names]
+    if not isinstance(batch, dict) or not all(m.startswith("transformers.") for m in modules):
+        return  # a subclass may know what to do
+    for field, value in batch.items():
+        if isinstance(value, Padded | Masked):
+            name = "input_ids" if "input_ids" in batch else field
+            raise TypeError(
+                f"Trainer takes plain tensors, but {field!r} is a {type(value).__name__}. "
+                f"Give Collate masks={{{name!r}: 'attention_mask'}}."
             )
-    return {field: [record[field] for record in records] for field in records[0]}
-
-
-def _fields(sample: Any, index: int) -> Mapping[Any, Any]:
-    if isinstance(sample, Mapping):
-        return sample
-    if isinstance(sample, tuple | list):
-        return dict(enumerate(sample))
-    raise TypeError(
-        f"Sample {index} of the batch is of type {type(sample).__name__}, not a dict "
-        "or a tuple. If each sample is a single sequence, use collate_fn=pad."
-    )
-
-
-def _check_not_ragged(field: Hashable, values: list[Any]) -> None:
-    first = _shape(values[0])
-    for index, value in enumerate(values):
-        if _shape(value) != first:
-            raise ValueError(
-                f"Field {field!r} is ragged: its shape is {first} in sample 0 of the "
-                f"batch and {_shape(value)} in sample {index}. If it is a sequence of "
-                f"numbers, give Collate its pad value: {{{field!r}: 0}}, or -100 for labels. "
-                "If not, turn it into one, or keep it out of the sample."
-            )
-
-
-def _shape(value: Any) -> tuple[Any, ...]:
-    """A tensor's shape, and the nearest thing to one for what is not a tensor."""
-    if isinstance(value, Mapping):
-        return ({key: _shape(item) for key, item in value.items()},)
-    if isinstance(value, tuple | list):
-        inner = [_shape(item) for item in value] or [()]
-        is_even = all(shape == inner[0] for shape in inner)
-        return (len(value), *inner[0]) if is_even else (inner,)
-    return tuple(getattr(value, "shape", ()))

@@ -1,33 +1,49 @@
 """Batches of rows of similar length, so that little of each batch is padding.
 
-An epoch is planned in four moves: sort the rows by length, cut the sorted list into
-batches, split batches until every process can have equally many, and shuffle.
+Every process plans the whole epoch from the seed, and then takes its own batch of each step.
 """
 
+import warnings
 from collections.abc import Iterator
+from itertools import islice
+from types import SimpleNamespace
+from typing import Any
 
 import numpy as np
 import torch.distributed as dist
-from numpy.typing import NDArray
 from torch.utils.data import Sampler
 
-from varlen_tutorial.sequences.lengths import Integers, as_integer, as_lengths
+from varlen_tutorial.loading.callers import Callers, lightning_position
+from varlen_tutorial.loading.planning import Indices, Limits, at_least, plan_batches
+from varlen_tutorial.sequences.lengths import Integers, as_lengths
 
-# Lengths are blurred by up to this fraction before sorting, so that a row meets new
-# neighbours every epoch. It costs about the same fraction in padding.
-_BLUR = 0.03
+_BUILT_EARLY = (
+    "This BucketBatchSampler was built before the process group, so every process would get "
+    "every row. Build it after init_process_group, or in a trainer's train_dataloader or "
+    "get_train_dataloader. If every process should get every row, pass world_size=1."
+)
+_READ_TOO_SOON = (
+    "Lightning's workers began to read before the checkpoint was loaded, so this epoch would "
+    "repeat some rows and miss others. In configure_optimizers, count the steps from "
+    "len(self.train_dataloader()) instead of from trainer.estimated_stepping_batches."
+)
 
 
 class BucketBatchSampler(Sampler[list[int]]):
     """A ``batch_sampler`` that puts rows of similar length in the same batch.
 
     Every index appears exactly once an epoch, and ``len`` is exact for the current
-    epoch. The order depends on the seed and the epoch alone, so call
-    :meth:`set_epoch` before each epoch, or they will all be the same.
+    epoch. The order depends on the seed and the epoch alone, so in a loop of your own
+    call :meth:`set_epoch` before each epoch, or they will all be the same.
 
     With several processes, build the sampler after ``init_process_group``, with the
     same arguments in each. They share the rows out and all get the same number of
     batches. A few batches are split to get there; no row is dropped or repeated.
+
+    accelerate, transformers' ``Trainer`` and Lightning set the epoch for you, and the last
+    two resume in the middle of one. In a loader that accelerate has prepared, the sampler
+    leaves the sharing out to accelerate. Lightning needs ``use_distributed_sampler=False``,
+    and the sampler built in ``train_dataloader``.
 
     Args:
         lengths: The length of every row of the dataset, in dataset order.
@@ -40,12 +56,16 @@ class BucketBatchSampler(Sampler[list[int]]):
             if there is no group.
         world_size: How many processes share the rows. By default, the size of the
             process group, or 1 if there is no group.
+        fixed_len: If true, every epoch has as many batches as epoch 0, as a learning-rate
+            schedule needs. Otherwise their number varies a little under ``max_tokens``.
+            Inside a framework it is always fixed.
 
     Raises:
         ValueError: If a row is longer than ``max_tokens``, if there are too few rows
             to give every process equally many batches, or if an argument is missing
             or out of range.
         TypeError: If a length or another count is not an integer.
+        RuntimeError: If a framework uses it in a way that would lose or repeat rows.
 
     Example:
         >>> lengths = [2, 9, 3, 8, 2, 3]
@@ -65,100 +85,126 @@ class BucketBatchSampler(Sampler[list[int]]):
         seed: int = 0,
         rank: int | None = None,
         world_size: int | None = None,
+        fixed_len: bool = False,
     ) -> None:
         self._lengths = as_lengths(lengths).numpy().copy()
-        if batch_size is None and max_tokens is None:
-            raise ValueError("Give batch_size, max_tokens or both, to limit a batch.")
-        if batch_size is not None:
-            batch_size = _integer("batch_size", batch_size, at_least=1)
-        if max_tokens is not None:
-            max_tokens = _integer("max_tokens", max_tokens, at_least=1)
-            _check_rows_fit(self._lengths, max_tokens)
-        self._batch_size, self._max_tokens = batch_size, max_tokens
-        self._shuffle = shuffle
-        self._seed = _integer("seed", seed, at_least=0)
+        self._limits = Limits(batch_size, max_tokens)
+        if self._limits.max_tokens is not None:
+            _check_rows_fit(self._lengths, self._limits.max_tokens)
+        self._shuffle, self._fixed_len = shuffle, fixed_len
+        self._seed = at_least(0, seed, "seed")
         self._rank, self._world_size = _place_in_group(rank, world_size)
-        self.set_epoch(0)
+        self._world_size_given = world_size is not None
+        self._epoch, self._epoch_set_by_hand = 0, False
+        self._lightning_began_at: tuple[int, int] | None = None
+        self._first_counts: dict[int, int] = {}  # epoch 0's batches, by the number of processes
+        self._planned_for: tuple[int, int, int | None] | None = None
+        self._plan(0, self._world_size)
+        # The frameworks look for set_epoch one level down, under these two names.
+        self.sampler = self.batch_sampler = SimpleNamespace(set_epoch=self.set_epoch)
 
     def set_epoch(self, epoch: int) -> None:
         """Plan the batches of an epoch. Until the first call, the epoch is 0.
 
+        For the next pass over the data, your own call overrules a framework's.
+
         Args:
             epoch: The epoch's number, the same in every process.
         """
-        epoch = _integer("epoch", epoch, at_least=0)
-        random = np.random.default_rng([self._seed, epoch])
-        order = np.arange(len(self._lengths))
-        keys = self._lengths.astype(float)
-        if self._shuffle:
-            order = random.permutation(order)  # so that ties fall differently
-            keys *= random.uniform(1 - _BLUR, 1 + _BLUR, len(keys))
-
-        order = _longest_first(order, keys)
-        edges = self._cut(order)
-        if not _can_share(edges, self._world_size):
-            # Blurring may have cost a batch. An exact sort needs the fewest of all.
-            order = _longest_first(order, self._lengths)
-            edges = self._cut(order)
-        edges = _split_to_share(edges, self._world_size)
-
-        # Neighbouring batches go to the same step, so processes hardly wait for
-        # each other.
-        mine = np.arange(self._rank, len(edges) - 1, self._world_size)
-        if self._shuffle:
-            mine = random.permutation(mine)
-        self._order = order
-        self._spans = np.column_stack([edges[:-1], edges[1:]])[mine]
+        epoch, callers = at_least(0, epoch, "epoch"), Callers()
+        if not callers.directly_a_framework:
+            self._epoch, self._epoch_set_by_hand = epoch, True
+            self._spans(callers)
+        elif not self._epoch_set_by_hand:
+            self._epoch, self._fixed_len = epoch, True
+        if self._lightning_began_at and (loop := callers.lightning_loop("on_advance_start", self)):
+            position = lightning_position(loop)
+            if position[1] > 0 and position != self._lightning_began_at:
+                raise RuntimeError(_READ_TOO_SOON)
 
     def __iter__(self) -> Iterator[list[int]]:
-        # A DataLoader may call this twice an epoch, so it must change nothing.
-        order, (starts, ends) = self._order, self._spans.T.tolist()
-        return (order[start:end].tolist() for start, end in zip(starts, ends, strict=True))
+        # A DataLoader may call this twice an epoch, so it must not count the epochs.
+        callers = Callers()
+        self._check_use(callers)
+        self._lightning_began_at = None
+        if loop := callers.lightning_loop("setup_data", self):
+            return self._batches_left(loop)
+        # After skip_first_batches, accelerate's set_epoch does not reach this far down.
+        loader = callers.find("DataLoaderShard.") if callers.dealing_to > 1 else None
+        return self._batches(callers, self._epoch if loader is None else loader.iteration)
 
     def __len__(self) -> int:
-        return len(self._spans)
+        callers = Callers()
+        starting = callers.find("Trainer.set_initial_training_values", "_FitLoop.setup_data")
+        if starting and self._missed_the_group(callers):
+            raise RuntimeError(_BUILT_EARLY)
+        return len(self._spans(callers))
 
-    def _cut(self, order: NDArray[np.int64]) -> list[int]:
-        """Fill each batch in turn. Batch i is ``order[edges[i] : edges[i + 1]]``."""
-        if self._max_tokens is None:
-            return [*range(0, len(order), self._batch_size or 1), len(order)]
-        most_rows = self._batch_size or len(order)
-        edges: list[int] = []
-        rows = width = 0
-        # An empty row counts as one step, or any number of them would fit.
-        for position, length in enumerate(self._lengths[order].clip(min=1).tolist()):
-            rows, width = rows + 1, max(width, length)
-            if not edges or rows > most_rows or rows * width > self._max_tokens:
-                edges.append(position)
-                rows, width = 1, length
-        return [*edges, len(order)]
+    def _batches(self, callers: Callers, epoch: int) -> Iterator[list[int]]:
+        if not self._epoch_set_by_hand:
+            self._epoch = epoch
+        elif callers.any_framework:
+            self._epoch_set_by_hand = False  # it holds for this pass only
+        spans, order = self._spans(callers).tolist(), self._order
+        return (order[start:end].tolist() for start, end in spans)
 
+    def _batches_left(self, loop: Any) -> Iterator[list[int]]:
+        """Lightning opens its loader before it sets the epoch, and skips nothing on resuming."""
+        epoch, done = self._lightning_began_at = lightning_position(loop)
+        yield from islice(self._batches(Callers(), epoch), done, None)
 
-def _longest_first(
-    indices: NDArray[np.int64], keys: NDArray[np.int64] | NDArray[np.float64]
-) -> NDArray[np.int64]:
-    return indices[np.argsort(-keys[indices], kind="stable")]
+    def _spans(self, callers: Callers) -> Indices:
+        """Where in ``self._order`` each batch that this caller should get starts and ends."""
+        self._fixed_len |= callers.any_framework  # they read len once, and rely on it ever after
+        processes = callers.dealing_to
+        if processes > 1 and (processes == self._world_size or not self._world_size_given):
+            # accelerate keeps one batch of each step for this process, so it must get them all.
+            return self._plan(self._epoch, processes).reshape(-1, 2)
+        return self._plan(self._epoch, self._world_size)[:, self._rank]
 
+    def _plan(self, epoch: int, processes: int) -> Indices:
+        """The span of every batch of an epoch, with shape (steps, processes, 2)."""
+        count = None
+        if self._fixed_len and epoch > 0:
+            if processes not in self._first_counts:
+                self._plan(0, processes)
+            count = self._first_counts[processes]
+        if self._planned_for != (epoch, processes, count):
+            random = np.random.default_rng([self._seed, epoch]) if self._shuffle else None
+            self._order, edges = plan_batches(
+                self._lengths, self._limits, random, processes=processes, count=count
+            )
+            # Neighbouring batches go to the same step, so processes hardly wait for each other.
+            together = processes if self._world_size > 1 else 1
+            steps = np.column_stack([edges[:-1], edges[1:]]).reshape(-1, together, 2)
+            if random is not None:
+                steps = steps[random.permutation(len(steps))]
+            self._steps = steps.reshape(-1, processes, 2)
+            self._planned_for = (epoch, processes, count)
+            if epoch == 0:
+                self._first_counts[processes] = len(edges) - 1
+        return self._steps
 
-def _can_share(edges: list[int], world_size: int) -> bool:
-    """Whether the rows suffice for the next multiple of ``world_size`` batches."""
-    batches, rows = len(edges) - 1, edges[-1]
-    return batches + -batches % world_size <= rows
+    def _check_use(self, callers: Callers) -> None:
+        """Speak up where rows would be lost or repeated."""
+        if callers.nearest.startswith("torch.utils.data.sampler.") and callers.fetching_trainer:
+            raise RuntimeError(
+                "BucketBatchSampler yields batches, but Trainer is using it as a sampler of rows. "
+                "Override get_train_dataloader instead, and return "
+                "DataLoader(dataset, batch_sampler=sampler, collate_fn=collate)."
+            )
+        if callers.find("DataLoaderDispatcher.") is not None:
+            if self._world_size > 1:
+                raise RuntimeError(
+                    "With dispatch_batches, only process 0 reads, and the other processes' rows "
+                    "would be lost. Pass dispatch_batches=False to accelerate."
+                )
+        elif self._missed_the_group(callers):
+            warnings.warn(_BUILT_EARLY, stacklevel=3)  # it may be meant, as when evaluating
 
-
-def _split_to_share(edges: list[int], world_size: int) -> list[int]:
-    """Halve the batch with the most rows until the batches can be dealt evenly."""
-    if not _can_share(edges, world_size):
-        raise ValueError(
-            f"{edges[-1]} rows, which need at least {len(edges) - 1} batches, cannot "
-            f"give {world_size} processes equally many without dropping or repeating "
-            "a row. Allow larger batches, or use fewer processes."
-        )
-    edges = edges.copy()
-    while (len(edges) - 1) % world_size:
-        fullest = int(np.diff(edges).argmax())
-        edges.insert(fullest + 1, (edges[fullest] + edges[fullest + 1]) // 2)
-    return edges
+    def _missed_the_group(self, callers: Callers) -> bool:
+        alone = self._world_size == callers.dealing_to == 1 and not self._world_size_given
+        return alone and _place_in_group(None, None)[1] > 1
 
 
 def _place_in_group(rank: int | None, world_size: int | None) -> tuple[int, int]:
@@ -168,13 +214,13 @@ def _place_in_group(rank: int | None, world_size: int | None) -> tuple[int, int]
         if rank is None and world_size != 1:
             rank = dist.get_rank()
     world_size = 1 if world_size is None else world_size
-    world_size = _integer("world_size", world_size, at_least=1)
+    world_size = at_least(1, world_size, "world_size")
     if rank is None and world_size > 1:
         raise ValueError(
             f"world_size is {world_size}, but there is no process group to take the "
             "rank from. Give rank too, or call init_process_group first."
         )
-    rank = _integer("rank", 0 if rank is None else rank, at_least=0)
+    rank = at_least(0, 0 if rank is None else rank, "rank")
     if rank >= world_size:
         raise ValueError(
             f"rank is {rank}, but world_size is {world_size}. Ranks run from 0 to world_size - 1."
@@ -182,7 +228,7 @@ def _place_in_group(rank: int | None, world_size: int | None) -> tuple[int, int]
     return rank, world_size
 
 
-def _check_rows_fit(lengths: NDArray[np.int64], max_tokens: int) -> None:
+def _check_rows_fit(lengths: Indices, max_tokens: int) -> None:
     too_long = np.flatnonzero(lengths > max_tokens)
     if len(too_long):
         row = too_long[0]
@@ -191,10 +237,3 @@ def _check_rows_fit(lengths: NDArray[np.int64], max_tokens: int) -> None:
             f"Raise max_tokens to {lengths.max()}, or shorten or remove the rows that "
             f"are too long ({len(too_long)} in all)."
         )
-
-
-def _integer(name: str, value: int, *, at_least: int) -> int:
-    value = as_integer(value, name)
-    if value < at_least:
-        raise ValueError(f"{name} must be at least {at_least}, but is {value}.")
-    return value

@@ -1,0 +1,103 @@
+"""The fields of dict and tuple samples, and what to say about one that is ragged."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any
+
+Path = tuple[Hashable, ...]  # the keys that lead to a field, outermost first
+
+
+def columns_of(samples: Sequence[Any], path: Path) -> dict[Hashable, list[Any]]:
+    """Turn a list of samples, or of their parts at ``path``, into one list for each field."""
+    if len(samples) == 0:
+        raise ValueError("samples is empty, and a batch needs at least one sample.")
+    records = [_fields(sample, index, path) for index, sample in enumerate(samples)]
+    for index, record in enumerate(records):
+        if record.keys() != records[0].keys():
+            raise ValueError(
+                f"Sample {index} of the batch has the fields {list(record)}{inside(path)}, but "
+                f"sample 0 has {list(records[0])}. Give every sample the same fields."
+            )
+    return {field: [record[field] for record in records] for field in records[0]}
+
+
+def _fields(sample: Any, index: int, path: Path) -> Mapping[Any, Any]:
+    if isinstance(sample, Mapping):
+        return sample
+    if isinstance(sample, tuple | list):
+        return dict(enumerate(sample))
+    found = f"of type {type(sample).__name__}, not a dict or a tuple"
+    if path:
+        raise TypeError(
+            f"Field {name_of(path)} is {found}, in sample {index} of the batch. If it is a "
+            f"sequence, give Collate its pad value: {_nest(path, '0')}."
+        )
+    raise TypeError(
+        f"Sample {index} of the batch is {found}. If each sample is a single sequence, use "
+        "collate_fn=pad."
+    )
+
+
+def name_of(path: Path) -> str:
+    """A field as a message names it: ``'ids' in 'source'``."""
+    return " in ".join(map(repr, reversed(path)))
+
+
+def inside(path: Path) -> str:
+    """Where a message is about, unless that is the sample itself."""
+    return f" in {name_of(path)}" if path else ""
+
+
+def check_not_ragged(values: list[Any], path: Path) -> None:
+    """Refuse a field that was not named and cannot be stacked, with advice that will work."""
+    first = _shape(values[0])
+    index = next((i for i, value in enumerate(values) if _shape(value) != first), None)
+    if index is None:
+        return
+    if all(map(_has_fields, values)):
+        names = getattr(values[0], "_fields", None)
+        for field, inner in columns_of(values, path).items():
+            check_not_ragged(inner, (*path, names[field] if names else field))
+    keep = f"keep=[{path[-1]!r}]"
+    if len(path) > 1:
+        keep = _nest(path[:-1], f"Collate({{...}}, {keep})")
+    advice = (
+        f"If it is a sequence of numbers, give Collate its pad value: {_nest(path, '0')}, or -100 "
+        f"for labels. To get it back as a plain list, pass {keep}."
+    )
+    raise ValueError(
+        f"Field {path[0]!r} is ragged{inside(path[1:])}: its shape is {first} in sample 0 of the "
+        f"batch and {_shape(values[index])} in sample {index}. {advice}"
+    )
+
+
+def check_not_a_dict(values: list[Any], path: Path) -> None:
+    """Refuse to pad a field that has fields of its own."""
+    if isinstance(values[0], Mapping):
+        fields = list(values[0])
+        example = next((field for field in fields if _shape(values[0][field])), "ids")
+        raise TypeError(
+            f"Field {name_of(path)} is a dict, with the fields {fields}. Name the ragged ones "
+            f"inside it, as in {_nest((*path, example), '0')}."
+        )
+
+
+def _has_fields(value: Any) -> bool:
+    """Whether it is a record, such as ``(ids, label)``, and not a sequence."""
+    if isinstance(value, tuple) and len({bool(_shape(item)) for item in value}) > 1:
+        return True
+    return isinstance(value, Mapping) or hasattr(value, "_fields")
+
+
+def _nest(path: Path, innermost: str) -> str:
+    return f"{{{path[0]!r}: {_nest(path[1:], innermost)}}}" if path else innermost
+
+
+def _shape(value: Any) -> tuple[Any, ...]:
+    """A tensor's shape, and the nearest thing to one for what is not a tensor."""
+    if isinstance(value, Mapping):
+        return ({key: _shape(item) for key, item in value.items()},)
+    if isinstance(value, tuple | list):
+        inner = [_shape(item) for item in value] or [()]
+        is_even = all(shape == inner[0] for shape in inner)
+        return (len(value), *inner[0]) if is_even else (inner,)
+    return tuple(getattr(value, "shape", ()))
