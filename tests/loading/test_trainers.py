@@ -3,7 +3,6 @@
 import json
 import os
 import socket
-import subprocess
 import sys
 
 import pytest
@@ -11,7 +10,7 @@ from filelock import FileLock
 from torch.testing import assert_close
 
 from tests.building import ROOT
-from tests.loading.test_distributed import LOOPBACK
+from tests.loading.test_distributed import output_of
 from varlen_tutorial import BucketBatchSampler
 
 pytestmark = pytest.mark.slow
@@ -24,19 +23,12 @@ def start(processes, folder):
     """Run the scenarios, which leave their results in ``folder``."""
     launcher = []
     if processes > 1:
+        if sys.platform == "win32":
+            pytest.skip("torchrun needs libuv, which torch's Windows builds lack")
         with socket.create_server(("127.0.0.1", 0)) as probe:
             address = ["--master-addr=127.0.0.1", f"--master-port={probe.getsockname()[1]}"]
         launcher = ["-m", "torch.distributed.run", f"--nproc-per-node={processes}", *address]
-    settings = {"GLOO_SOCKET_IFNAME": LOOPBACK[sys.platform], "USE_LIBUV": "0"}
-    settings |= {"VARLEN_DEVICE": "cpu", "HF_HUB_OFFLINE": "1", "OMP_NUM_THREADS": "1"}
-    command = [sys.executable, *launcher, "-m", "tests.loading.trainer_scenarios", folder]
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
-    with subprocess.Popen(command, cwd=ROOT, env=os.environ | settings, **pipes) as process:
-        try:
-            output, _ = process.communicate(timeout=400)
-        finally:
-            process.terminate()
-    assert process.returncode == 0, output[-6000:]
+    output_of(*launcher, "-m", "tests.loading.trainer_scenarios", folder, folder=ROOT)
 
 
 @pytest.fixture(scope="module", params=[1, 2], ids=["one process", "two processes"])

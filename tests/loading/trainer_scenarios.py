@@ -27,6 +27,7 @@ FOLDER = Path(sys.argv[1])
 RANK, PROCESSES = int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
 FORKS = torch.multiprocessing.get_start_method() == "fork"  # other workers would rerun this file
 
+os.environ["VARLEN_DEVICE"] = "cpu"
 names = {"__name__": "chapter"}
 for cell in code_cells(NOTEBOOKS["18_trainers"], "recipe"):
     exec(cell.source, names)
