@@ -5,14 +5,14 @@ from hypothesis import strategies as st
 from torch.testing import assert_close
 
 from tests.batches import assert_same_values_and_gradients
-from varlen_tutorial.attention import varlen
+from varlen_tutorial.attention import blocks
 from varlen_tutorial.attention.varlen import varlen_attention
 from varlen_tutorial.teaching.speed.profiling import values_written
 
 
 @pytest.fixture(params=[0, 10**9], ids=["as given", "by length"])
 def route(request, monkeypatch):
-    monkeypatch.setattr(varlen, "VALUES_PER_CALL", request.param)
+    monkeypatch.setattr(blocks, "VALUES_PER_CALL", request.param)
 
 
 def inputs(lengths, device="cpu", dtype=torch.float64, shared=6, value_size=5):
@@ -97,13 +97,15 @@ def test_ten_times_the_rows_write_ten_times_the_values(route):
 
 
 @pytest.mark.parametrize(("lengths", "calls"), [([2, 3, 1] * 30, 3), ([900, 800, 900], 3)])
-def test_only_short_rows_are_gathered(lengths, calls, monkeypatch):
-    seen = []
-    monkeypatch.setattr(
-        varlen, "scaled_dot_product_attention", lambda q, k, v, **_: seen.append(q) or v
-    )
-    varlen_attention(*inputs(lengths), lengths)
-    assert len(seen) == calls
+def test_only_short_rows_are_sorted(lengths, calls):
+    assert len(blocks.plan_blocks(torch.tensor(lengths), inputs(lengths)[0]).blocks) == calls
+
+
+def test_strided_inputs_and_an_output_changed_in_place(route, device):
+    fused = torch.randn(6, 3, 7, 5, dtype=torch.float64).to(device).requires_grad_()
+    qkv = fused.permute(1, 2, 0, 3).unbind()
+    actual = varlen_attention(*qkv, [2, 3, 2]).mul_(2)
+    assert_same_values_and_gradients(actual, 2 * row_by_row(*qkv, [2, 3, 2]), [fused])
 
 
 @pytest.mark.parametrize(

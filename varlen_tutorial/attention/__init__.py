@@ -1,4 +1,4 @@
 """Attention over concatenated rows, and running transformers models that way.
 
-Read ``varlen.py`` first, then ``row_mask.py``, ``models.py`` and ``unpadded.py``.
+Read ``varlen.py`` and ``blocks.py`` first, then ``row_mask.py``, ``models.py`` and ``unpadded.py``.
 """

@@ -1,22 +1,15 @@
 """Attention over concatenated rows, in which each row attends to itself alone.
 
-Neighbouring rows of one length already form a rectangle, which torch's own attention takes with no
-mask and no copy. So the work is one call for each such block. Where there are many short rows, the
-calls cost more than the attention, and it pays to gather the rows of each length into one block.
+It is torch's own attention, called once for each block of equally long rows.
 """
-
-from itertools import groupby
-from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 
+from varlen_tutorial.attention.blocks import Cut, Join, plan_blocks
 from varlen_tutorial.sequences.integers import Integers
-from varlen_tutorial.sequences.lengths import as_lengths, send
-
-# One call costs about as much as gathering this many of the query's values, on a CPU.
-VALUES_PER_CALL = 15_000
+from varlen_tutorial.sequences.lengths import as_lengths
 
 
 def varlen_attention(
@@ -57,42 +50,15 @@ def varlen_attention(
     _check(query, key, value, lengths)
     if not 0 <= dropout <= 1:
         raise ValueError(f"dropout is {dropout}, but a chance lies between 0 and 1.")
-    options = {"is_causal": causal, "scale": scale, "dropout_p": dropout}
-    as_given = blocks_of(lengths.tolist())
-    by_length = blocks_of(sorted(lengths.tolist()))
-    if (len(as_given) - len(by_length)) * VALUES_PER_CALL <= query.numel():
-        return attend_in_blocks(query, key, value, as_given, **options)
-
-    order = lengths.repeat_interleave(lengths).argsort(stable=True)  # tokens, by their row's length
-    order, restore = send(order, query.device), send(order.argsort(), query.device)
-    query, key, value = (x.index_select(0, order) for x in (query, key, value))
-    return attend_in_blocks(query, key, value, by_length, **options).index_select(0, restore)
-
-
-def blocks_of(lengths: list[int]) -> list[tuple[int, int]]:
-    """The number of rows and their length, for each stretch of equally long rows.
-
-    Example:
-        >>> blocks_of([3, 3, 0, 3, 5])
-        [(3, 3), (1, 5)]
-    """
-    blocks = [(len(list(rows)), length) for length, rows in groupby(filter(None, lengths))]
-    return blocks or [(1, 0)]  # with no tokens, an empty call still gives the shape and the graph
-
-
-def attend_in_blocks(
-    query: Tensor, key: Tensor, value: Tensor, blocks: list[tuple[int, int]], **options: Any
-) -> Tensor:
-    """One call of torch's attention for each block of ``(N, heads, D)``."""
-    sizes = [rows * length for rows, length in blocks]
     grouped = query.shape[1] != key.shape[1]
-    outputs = []
-    # Split once. Slicing would make a gradient of all N tokens for every block.
-    for block, *parts in zip(blocks, *(x.split(sizes) for x in (query, key, value)), strict=True):
-        q, k, v = (x.unflatten(0, block).transpose(1, 2) for x in parts)  # (rows, heads, length, D)
-        output = scaled_dot_product_attention(q, k, v, enable_gqa=grouped, **options)
-        outputs.append(output.transpose(1, 2).flatten(0, 1))  # (rows * length, heads, D)
-    return torch.cat(outputs) if len(outputs) > 1 else outputs[0]
+    plan = plan_blocks(lengths, query)
+    outputs = [
+        scaled_dot_product_attention(
+            q, k, v, dropout_p=dropout, is_causal=causal, scale=scale, enable_gqa=grouped
+        )
+        for q, k, v in zip(*(Cut.apply(plan, x) for x in (query, key, value)), strict=True)
+    ]
+    return Join.apply(plan, *outputs)
 
 
 def _check(query: Tensor, key: Tensor, value: Tensor, lengths: Tensor) -> None:
