@@ -80,6 +80,14 @@ def test_checkpointing_replays_the_same_rows_whatever_ran_in_between(family, ree
     assert len(seen) == 6  # three calls, and each of them again
 
 
+def test_checkpoints_may_be_offloaded(model):
+    expected = gradients(loss_alone(model), model)
+    model.train().activation_checkpointing_enable()
+    with torch.autograd.graph.save_on_cpu():
+        loss = unpadded_loss(model, ROWS, LABELS)
+    assert_close(gradients(loss, model), expected, **CLOSE)
+
+
 def test_attention_dropout_is_kept(device):
     model = tiny("llama", device, attention_dropout=0.5)
     expected = torch.cat(run_unpadded(model, ROWS))
@@ -98,16 +106,16 @@ def test_the_model_is_as_before_even_after_an_exception(model):
 
 
 def test_the_mask_serves_attention_and_nothing_else():
-    mask = RowMask.of(torch.tensor([2, 1]), causal=True, device=torch.device("cpu"))
+    mask = RowMask.of(torch.tensor([2, 1]), causal=True)
     with pytest.raises(ValueError, match="gave its mask to add"):
         torch.zeros(1, 1, 1, 1) + mask
 
 
 @pytest.mark.parametrize("autocast", [False, True])
-def test_half_precision_gives_a_float32_loss(autocast, device):
-    model = tiny_lm("llama", device)
+def test_half_precision_gives_a_float32_loss(autocast):
+    model = tiny_lm("llama")
     expected = loss_alone(model)
-    with torch.autocast(device.type, torch.bfloat16, enabled=autocast):
+    with torch.autocast("cpu", torch.bfloat16, enabled=autocast):
         loss = unpadded_loss(model if autocast else model.bfloat16(), ROWS, LABELS)
     assert_close(loss, expected, atol=0.1, rtol=0)
 

@@ -32,7 +32,8 @@ def tiny(family, device="cpu", auto=AutoModel, **settings):
     usual = AutoConfig.for_model(family)
     has = usual.to_dict().keys() | usual.attribute_map.keys()
     config = AutoConfig.for_model(family, **{k: v for k, v in SIZES.items() if k in has} | settings)
-    return auto.from_config(config).to(device).eval()
+    # The grouped kernel for experts exists on some devices only.
+    return auto.from_config(config, experts_implementation="eager").to(device).eval()
 
 
 def tiny_lm(family, device="cpu", **settings):

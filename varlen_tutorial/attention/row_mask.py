@@ -12,7 +12,6 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-import torch
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 
@@ -25,8 +24,8 @@ class RowMask(Tensor):
     attention: Callable[..., Tensor]
 
     @classmethod
-    def of(cls, lengths: Tensor, causal: bool, device: torch.device) -> "RowMask":
-        mask = torch.empty(1, 1, 0, 0, device=device).as_subclass(cls)
+    def of(cls, lengths: Tensor, causal: bool) -> "RowMask":
+        mask = cls(1, 1, 0, 0)  # four axes, and no values
         mask.attention = partial(varlen_attention, lengths=lengths, causal=causal)
         return mask
 
@@ -35,7 +34,7 @@ class RowMask(Tensor):
         if func is scaled_dot_product_attention:
             return _attend(*args, **kwargs or {})
         result = super().__torch_function__(func, types, args, kwargs)
-        if func in (Tensor.detach, Tensor.to):  # checkpointing and wrappers do this to arguments
+        if func in (Tensor.detach, Tensor.to, Tensor.cpu):  # as checkpointing and wrappers do
             result.attention = args[0].attention
         elif isinstance(result, Tensor):
             raise ValueError(

@@ -94,7 +94,9 @@ def unpadded_loss(
     if reduction not in ("mean", "sum"):
         raise ValueError(f"reduction must be 'mean' or 'sum', not {reduction!r}.")
     inner = _checked_model(model)
-    looks_ahead = causal_flags(inner) == {False} or not getattr(inner.config, "is_causal", True)
+    # In a model of several parts, the layers that look ahead may be those for images.
+    looks_ahead = causal_flags(inner) == {False} and not inner.config.sub_configs
+    looks_ahead |= not getattr(inner.config, "is_causal", True)
     if not inner.can_generate() or looks_ahead:
         raise TypeError(
             f"model must be a causal language model, but this {type(inner).__name__} "
@@ -181,7 +183,7 @@ def _together(model: nn.Module, inner: Any, batch: Concatenated, **options: Any)
     """The first output, ``(N, ...)``, of one call on concatenated rows."""
     if len(batch.lengths) > 1:
         (causal,) = causal_flags(inner)
-        options["attention_mask"] = RowMask.of(batch.lengths, causal, batch.data.device)
+        options["attention_mask"] = RowMask.of(batch.lengths, causal)
         options["position_ids"] = positions_for(inner, batch)[None]
     return model(input_ids=batch.data[None], use_cache=False, **options)[0].squeeze(0)
 
