@@ -7,7 +7,7 @@ from pathlib import Path
 
 import torch
 
-from benchmarks import epoch, helpers, packing, rnn
+from benchmarks import attention, embedding, epoch, extremes, finetuning, helpers, packing, rnn
 from benchmarks.settings import Settings
 from benchmarks.tables import SECTIONS, section_tables, targets_table
 from varlen_tutorial.teaching.chapter import choose_device
@@ -21,6 +21,12 @@ MEASURE = {
     "packing": packing.against_rivals,
     "epoch": epoch.random_against_bucketed,
     "helpers": helpers.one_call_each,
+    "attention": attention.five_ways,
+    "embedding": embedding.five_ways,
+    "finetuning": finetuning.four_ways,
+    "activations": finetuning.activations,
+    "equal": extremes.nearly_equal_rows,
+    "rows": extremes.more_rows,
 }
 
 

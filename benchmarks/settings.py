@@ -22,10 +22,23 @@ class Settings(NamedTuple):
             return workload
         return workload._replace(rows=min(workload.rows, 3), cap=6, input_size=2, hidden_size=4)
 
-    def race(self, contenders: Mapping[str, Callable[[], object]], rounds: int = 9) -> Samples:
+    def shortened(self, lengths: torch.Tensor) -> torch.Tensor:
+        return lengths[:3] % 4 + 3 if self.tiny else lengths
+
+    def race(
+        self,
+        contenders: Mapping[str, Callable[[], object]],
+        rounds: int = 9,
+        *,
+        seconds: float = 0.5,
+        warm_up: bool = True,
+    ) -> Samples:
+        """At least so many rounds and seconds. A check of the results may have been the warm-up."""
         if self.tiny:
             return race(contenders, self.device, rounds=1)
-        return race(contenders, self.device, rounds=rounds, at_least_seconds=0.5)
+        return race(
+            contenders, self.device, rounds=rounds, at_least_seconds=seconds, warm_up=warm_up
+        )
 
     def machine(self) -> str:
         gpu = f"{torch.cuda.get_device_name(self.device)}, " if self.device.type == "cuda" else ""

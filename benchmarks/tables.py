@@ -1,9 +1,11 @@
 """The results as Markdown tables, for the terminal and for the book."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from statistics import median
+from typing import Any
 
+from benchmarks.attention import SHAPES
 from benchmarks.targets import TARGETS
 from varlen_tutorial.teaching.speed.results import Results, ratio
 from varlen_tutorial.teaching.speed.workloads import WORKLOADS
@@ -22,6 +24,18 @@ SECTIONS = {
     "packing": (MILLISECONDS, [("torch", "ours"), ("torchrua", "ours")]),
     "epoch": (SECONDS, [("random", "bucketed")]),
     "helpers": (MILLISECONDS, []),
+    "attention": (
+        MILLISECONDS,
+        [("padded", "ours"), ("block mask", "ours"), ("nested", "ours"), ("ours", "dense")],
+    ),
+    "embedding": (
+        SECONDS,
+        [("random", "ours"), ("sorted", "ours"), ("encode", "ours"), ("ours", "dense")],
+    ),
+    "finetuning": (SECONDS, [("padded", "ours"), ("flattening", "ours"), ("ours", "dense")]),
+    "activations": (MEGABYTES, [("ours", "padded")]),
+    "equal": (MILLISECONDS, [("ours", "padded")]),
+    "rows": (MILLISECONDS, [("×10", "×1")]),
 }
 # A table with more columns than this is split in two, to fit the page.
 MOST_COLUMNS = 6
@@ -33,11 +47,15 @@ def section_tables(results: Results, section: str) -> str:
     (unit, scale), pairs = SECTIONS[section]
     names = list(next(iter(cases.values())))
     medians = {
-        f"{name} ({unit})": [_rounded(scale * median(case[name])) for case in cases.values()]
+        f"{name} ({unit})": [
+            _rounded(scale * median(case[name])) if name in case else "–" for case in cases.values()
+        ]
         for name in names
     }
     quotients = {
-        f"{first} ÷ {second}": [str(ratio(case, first, second)) for case in cases.values()]
+        f"{first} ÷ {second}": [
+            str(ratio(case, first, second)) if first in case else "–" for case in cases.values()
+        ]
         for first, second in pairs
         if first in names
     }
@@ -57,8 +75,18 @@ def targets_table(results: Results) -> str:
 def workloads_table() -> str:
     """The four batches: how they are drawn, and what comes out."""
     header = ["Workload", "B", "Median", "Sigma", "Cap", "D", "H", "T", "Padding"]
+    return _batches_table(header, WORKLOADS)
+
+
+def heads_table() -> str:
+    """The same for the four batches of the attention benchmark."""
+    header = ["Workload", "B", "Median", "Sigma", "Heads", "D", "T", "Padding"]
+    return _batches_table(header, SHAPES)
+
+
+def _batches_table(header: list[str], workloads: Mapping[str, Any]) -> str:
     rows = []
-    for name, workload in WORKLOADS.items():
+    for name, workload in workloads.items():
         lengths = workload.lengths()
         padding = 1 - lengths.float().mean() / lengths.max()
         rows.append([name, *map(str, workload), str(int(lengths.max())), f"{padding:.0%}"])

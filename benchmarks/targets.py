@@ -22,7 +22,7 @@ class Target(NamedTuple):
         wanted = f"{self.bound} {self.limit:g}{self.unit}"
         try:
             value = self.measure(cases)
-        except KeyError:  # torchrua was not installed
+        except KeyError:  # a rival library was not installed
             return [self.what, wanted, "not measured", "unknown"]
         met = value >= self.limit if self.bound == "at least" else value <= self.limit
         return [self.what, wanted, f"{value:.2f}{self.unit}", "met" if met else "**missed**"]
@@ -50,6 +50,18 @@ def _ragged_memory(cases: Cases) -> float:
 def _growth(cases: Cases) -> float:
     ours = {name: samples for name, samples in cases.items() if "fast_rnn" in name}
     return max(ratios(ours, "×10", "×1"))
+
+
+def _least_gain(*rivals: str, case: str | None = None) -> Callable[[Cases], float]:
+    """Our gain on the closest of the rivals, in one case or in the worst."""
+    return lambda cases: min(
+        _gain(name, rival)(cases) for name in ([case] if case else cases) for rival in rivals
+    )
+
+
+def _gain_on_torch(cases: Cases) -> float:
+    rivals = [(case, way) for case in cases for way in cases[case] if way not in ("ours", "dense")]
+    return min(_gain(case, way)(cases) for case, way in rivals)
 
 
 # fmt: off
@@ -84,5 +96,29 @@ TARGETS = [
            "at most", 1, _time("checker, leaky model"), " s"),
     Target("helpers", "`explain`, a traceback of 1 MB",
            "at most", 0.5, _time("explain"), " s"),
+    Target("attention", "`varlen_attention`'s gain on padded attention, geometric mean",
+           "at least", 2.5, _overall(geometric_mean, "padded", "ours")),
+    Target("attention", "Its gain on the best of torch's three routes, in the worst case",
+           "at least", 1, _gain_on_torch),
+    Target("attention", "Its time over the dense batch's, geometric mean",
+           "at most", 1.5, _overall(geometric_mean, "ours", "dense")),
+    Target("embedding", "`run_unpadded`'s gain on random batches, in the worst case",
+           "at least", 3, _least_gain("random")),
+    Target("embedding", "Its gain on the better of sorted batches and `encode`, in the worst case",
+           "at least", 1, _least_gain("sorted", "encode")),
+    Target("embedding", "The same gain, on 256 texts",
+           "at least", 1.7, _least_gain("sorted", "encode", case="256 texts")),
+    Target("embedding", "Its time over the dense batches', in the worst case",
+           "at most", 1.15, _overall(max, "ours", "dense")),
+    Target("finetuning", "`unpadded_loss`'s gain on a padded step",
+           "at least", 3, _least_gain("padded")),
+    Target("finetuning", "Its gain on transformers' flattening collator",
+           "at least", 1, _least_gain("flattening")),
+    Target("activations", "Its peak memory for activations over the padded step's",
+           "at most", 0.5, _overall(max, "ours", "padded")),
+    Target("equal", "These three's time over the padded run's on nearly equal rows, at worst",
+           "at most", 1.1, _overall(max, "ours", "padded")),
+    Target("rows", "Their time for ten times the rows, at worst",
+           "at most", 12, _overall(max, "×10", "×1")),
 ]
 # fmt: on

@@ -6,6 +6,8 @@ from benchmarks.__main__ import MEASURE, main
 from benchmarks.tables import SECTIONS, targets_table
 from varlen_tutorial.teaching.speed.results import RESULTS_FILE, load_results
 
+OPTIONAL = ("torchrua", "encode")  # from benchmarks/requirements.txt
+
 
 def test_a_tiny_run_measures_every_stored_case(tmp_path, capsys, device):
     main(["--tiny", "--device", str(device), "--output", str(tmp_path / "results.json")])
@@ -14,7 +16,7 @@ def test_a_tiny_run_measures_every_stored_case(tmp_path, capsys, device):
     for name, section in tiny.items():
         assert list(section["cases"]) == list(stored[name]["cases"])
         for case, samples in section["cases"].items():
-            assert {*samples, "torchrua"} == {*stored[name]["cases"][case], "torchrua"}
+            assert {*samples, *OPTIONAL} == {*stored[name]["cases"][case], *OPTIONAL}
             assert all(min(values) > 0 for values in samples.values())
     assert f"device {device}" in capsys.readouterr().out
 

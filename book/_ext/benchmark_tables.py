@@ -22,6 +22,7 @@ def fill_page(app: Sphinx, docname: str, source: list[str]) -> None:
         "machine": tables.machines(results),
         "targets": tables.targets_table(results),
         "workloads": tables.workloads_table(),
+        "heads": tables.heads_table(),
         **{section: tables.section_tables(results, section) for section in results},
     }
     source[0] = MARKER.sub(lambda marker: parts[marker[1]], source[0])

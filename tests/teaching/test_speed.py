@@ -49,6 +49,15 @@ def test_a_missed_target_is_shown_as_missed():
     assert cells(section_tables(results, "packing"))[0] == ["pad", "3.0", "2.0", "1.50×"]
 
 
+def test_a_way_that_cannot_run_a_case_is_left_out_of_it():
+    plain = {"padded": [6.0], "block mask": [8.0], "nested": [3.0], "ours": [2.0], "dense": [1.0]}
+    causal = {way: seconds for way, seconds in plain.items() if way != "nested"}
+    results = {"attention": {"machine": "here", "cases": {"plain": plain, "causal": causal}}}
+    assert [row[2] for row in cells(targets_table(results))] == ["3.00×", "1.50×", "2.00×"]
+    quotients = section_tables(results, "attention").split("\n\n")[1]
+    assert [row[3] for row in cells(quotients)] == ["1.50×", "–"]
+
+
 def test_sections_from_different_machines_say_so():
     results = {"rnn": {"machine": "A"}, "epoch": {"machine": "B"}, "memory": {"machine": "A"}}
     assert machines(results) == "A (rnn, memory); B (epoch)"

@@ -33,13 +33,14 @@ def race(
     *,
     rounds: int = 5,
     at_least_seconds: float = 0.0,
+    warm_up: bool = True,
 ) -> Samples:
     """Warm each contender up, then time them in turns, so that a busy moment slows them all.
 
     Quick contenders get more rounds, until the race has lasted ``at_least_seconds``.
     """
     settle_allocator()
-    for action in contenders.values():
+    for action in contenders.values() if warm_up else ():
         action()
     samples: Samples = {name: [] for name in contenders}
     names, finished, spent = list(contenders), 0, 0.0

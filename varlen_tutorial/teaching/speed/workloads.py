@@ -15,6 +15,12 @@ from varlen_tutorial.recurrent.states import directions
 from varlen_tutorial.sequences.padding import fill_padding
 
 
+def log_normal_lengths(rows: int, median: int, sigma: float, cap: int | None = None) -> Tensor:
+    """Lengths with a long tail, as real ones have. They are the same every time."""
+    drawn = median * np.random.default_rng(0).lognormal(0, sigma, rows)
+    return torch.tensor(drawn).round().clamp(1, cap).long()
+
+
 class Workload(NamedTuple):
     """A batch with log-normal lengths, and the size of the RNN that reads it."""
 
@@ -27,8 +33,7 @@ class Workload(NamedTuple):
 
     def lengths(self) -> Tensor:
         """The same lengths every time."""
-        drawn = self.median_length * np.random.default_rng(0).lognormal(0, self.sigma, self.rows)
-        return torch.tensor(drawn).round().clamp(1, self.cap).long()
+        return log_normal_lengths(self.rows, self.median_length, self.sigma, self.cap)
 
     def batch(self, device: torch.device, lengths: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """Random data, padded with zeros, that wants its gradient; and its lengths."""
