@@ -30,7 +30,7 @@ def five_ways(settings: Settings) -> Cases:
     _, held_out = split_by_message_id(load_corpus())
     corpus = [held_out[index].text for index in torch.randperm(len(held_out))]
     cases = {
-        "256 texts": (made_up_texts(settings, 256), 5),
+        "256 texts": (made_up_texts(settings, 256), 4),
         "2,560 texts": (made_up_texts(settings, 2560), 2),
         "the corpus": (corpus[:3] if settings.tiny else corpus, 2),
     }
