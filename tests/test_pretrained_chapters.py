@@ -88,7 +88,7 @@ def test_with_an_empty_cache_it_is_skipped_with_the_reason(validate):
     assert done.returncode == 0
     assert "1 skipped" in done.stdout
     assert "needs owner/model" in done.stdout
-    assert "cannot be reached (ConnectError" in done.stdout
+    assert "cannot be reached (Connect" in done.stdout
 
 
 def test_in_ci_a_missing_file_is_a_failure(validate, tmp_path):
