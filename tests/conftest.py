@@ -1,3 +1,4 @@
+import matplotlib as mpl
 import pytest
 import torch
 from hypothesis import HealthCheck, settings
@@ -24,3 +25,10 @@ def device():
 @pytest.fixture(autouse=True)
 def _seed():
     torch.manual_seed(0)
+
+
+@pytest.fixture(autouse=True)
+def _keep_the_figure_style():
+    """``start_chapter`` changes it, which would make a test depend on those before it."""
+    with mpl.rc_context():
+        yield
