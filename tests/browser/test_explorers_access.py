@@ -48,8 +48,8 @@ def test_the_largest_batch_fits_a_phone(page, everything):
     assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
     cut_off = "all => all.filter(e => e.scrollWidth > e.clientWidth).map(e => e.textContent)"
     assert page.locator(".vx-card, .vx-cell, .vx-head, .vx-chip").evaluate_all(cut_off) == []
-    # Only a line of 16 indices has to scroll.
-    assert len(page.locator(".vx-scroll").evaluate_all(cut_off)) == 2
+    # Only a line of 16 indices, or of all the rows end to end, has to scroll.
+    assert len(page.locator(".vx-scroll").evaluate_all(cut_off)) == 3
 
 
 CLIPPED = """root => {

@@ -10,6 +10,7 @@ from varlen_tutorial.teaching import explorers
 from varlen_tutorial.teaching.corpus import load_corpus
 from varlen_tutorial.teaching.explorers import (
     BatchingExplorer,
+    ConcatenationExplorer,
     GenerationExplorer,
     PackingExplorer,
     PaddingExplorer,
@@ -61,6 +62,7 @@ def test_only_the_widget_view_differs_between_runs(kind):
         (TotalLengthExplorer, [8], ValueError, "Row 0 has length 8.*7 steps"),
         (GenerationExplorer, [2, 0], ValueError, "Row 1.*empty prompt"),
         (GenerationExplorer, [9], ValueError, "Row 0 has length 9.*8 steps"),
+        (ConcatenationExplorer, [2, 0], ValueError, "Row 1.*leaves no trace"),
         (BatchingExplorer, [], ValueError, "empty"),
         (BatchingExplorer, [5, 0], ValueError, "Row 1 has length 0"),
     ],
@@ -144,6 +146,8 @@ def test_tokens_that_are_not_a_list_for_each_row_are_refused(tokens):
         ("TotalLength", [4, 2, 3], ["total_length=None: 4", "total_length=7: 7"]),
         ("Labels", [5, 3, 6], ["order: [2, 0, 1]", "0 of 3", "restore: [1, 2, 0]"]),
         ("Generation", [1, 3, 2], ["padding: [0, 2]", "[[0, 0, 0], [0, 1, 2], [0, 0, 1]]"]),
+        ("Concatenation", [1, 3], ["a0 b0 b1 b2", "[0, 1, 4]", "[0, 0, 1, 2]"]),
+        ("Concatenation", [1, 3], ["scores, padded: 18", "scores, concatenated: 16"]),
         ("AttentionMask", [3, 1], ["keep): [True, False, False]", "ignore): [False, True, True]"]),
     ],
 )

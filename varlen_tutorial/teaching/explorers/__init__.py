@@ -7,6 +7,7 @@ the website the same script runs by itself, with no kernel and no network.
 from varlen_tutorial.teaching.explorers.batching import BatchingExplorer
 from varlen_tutorial.teaching.explorers.views import (
     AttentionMaskExplorer,
+    ConcatenationExplorer,
     GenerationExplorer,
     LabelsExplorer,
     PackingExplorer,
@@ -19,6 +20,7 @@ from varlen_tutorial.teaching.explorers.views import (
 __all__ = [
     "AttentionMaskExplorer",
     "BatchingExplorer",
+    "ConcatenationExplorer",
     "GenerationExplorer",
     "LabelsExplorer",
     "PackingExplorer",

@@ -3,6 +3,7 @@
 import torch
 from torch.nn.utils.rnn import pack_sequence, pad_packed_sequence, pad_sequence
 
+from varlen_tutorial.sequences.concatenating import concatenate
 from varlen_tutorial.sequences.lengths import Integers, as_integer, position_ids
 from varlen_tutorial.teaching.explorers.editable import MOST_STEPS, EditableExplorer
 from varlen_tutorial.teaching.explorers.tokens import Tokens
@@ -165,4 +166,23 @@ class GenerationExplorer(EditableExplorer):
             ],
             "padded on the left, the mask": left.tolist(),
             "padded on the left, the counted positions": position_ids(left).tolist(),
+        }
+
+
+class ConcatenationExplorer(EditableExplorer):
+    """The same rows padded and concatenated, and what crosses from one row into the next."""
+
+    _title = "What crosses the boundary?"
+    _view = "concatenation"
+    _why_not_empty = "an empty row leaves no trace among concatenated tokens"
+    _filler = "pad"
+
+    def _facts(self) -> dict[str, object]:
+        batch = concatenate(self._rows())
+        return {
+            "concatenated": " ".join(label for row in self._labels() for label in row),
+            "offsets": batch.offsets.tolist(),
+            "positions": batch.positions.tolist(),
+            "scores, padded": len(self.lengths) * max(self.lengths) ** 2,
+            "scores, concatenated": len(batch.data) ** 2,
         }

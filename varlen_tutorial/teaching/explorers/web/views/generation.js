@@ -2,6 +2,7 @@ import { choice, slider } from "../controls.js";
 import { button, h, mono, panel, verdict } from "../dom.js";
 import { withRows } from "../editor.js";
 import { grid, maskOf, padCell, rowCell } from "../grid.js";
+import { markWrong, reading } from "../marks.js";
 import { count, pythonList, range } from "../numbers.js";
 
 const MOST_NEW_TOKENS = 4;
@@ -32,11 +33,7 @@ function batchPanel(state, rows, name, note, text, isWrong = () => false) {
     places.map((place, column) => {
       const cell = place.real ? rowCell(state, row, text(place)) : padCell(text(place));
       if (column === places.length - 1) cell.setAttribute("aria-current", true);
-      if (isWrong(place, row)) {
-        cell.classList.add("vx-wrong");
-        cell.setAttribute("aria-label", `${text(place)}, wrong`);
-      }
-      return cell;
+      return isWrong(place, row) ? markWrong(cell) : cell;
     }),
   );
   const table = grid(name, cells);
@@ -50,13 +47,7 @@ function prediction(state, { places, fault }, row) {
   const text = !real
     ? `padding, not ${state.labels[row].at(-1)}`
     : `${where}${fault === "padding" ? "; +1 came from padding" : ""}`;
-  const mark = { role: "img", "aria-label": fault ? "differs" : "same as alone" };
-  return h(
-    `div.reading.${fault ? "bad" : "good"}`,
-    { role: "listitem" },
-    h("b", mark, fault ? "✗" : "✓"),
-    h("span", {}, `row ${row}: ${text}`),
-  );
+  return reading(row, fault !== null, text);
 }
 
 function outcome({ lengths, generated }, rows) {
