@@ -30,7 +30,10 @@ def load_samples() -> list[dict[str, Tensor]]:
     generator = torch.Generator().manual_seed(0)  # the same data in every process
     lengths = list(range(1, 21)) * 6 + [0] * 24  # some batches will hold only empty rows
     rows = [torch.randint(10, (n,), generator=generator) for n in lengths]
-    return [{"ids": ids, "tags": (ids.diff(prepend=ids[:1]) > 0).long()} for ids in rows]
+    samples = [{"ids": ids, "tags": (ids.diff(prepend=ids[:1]) > 0).long()} for ids in rows]
+    for sample in samples:
+        sample["tags"][:1] = -100  # a first digit has none to beat, so it has no label
+    return samples
 
 
 class Tagger(nn.Module):
@@ -57,7 +60,7 @@ def train(device: torch.device) -> None:
     loader: DataLoader[dict[str, Tensor]] = DataLoader(
         samples,  # type: ignore[arg-type]  # a list is a dataset in all but name
         batch_sampler=sampler,
-        collate_fn=Collate({"ids": 0, "tags": 0}),
+        collate_fn=Collate({"ids": 0, "tags": -100}),
     )
     torch.manual_seed(0)
     model = DistributedDataParallel(Tagger().to(device))
@@ -73,16 +76,17 @@ def train(device: torch.device) -> None:
             tags, _ = batch["tags"].to(device)
             loss = masked_loss(summed_loss, model(ids, lengths), tags, lengths)
 
-            totals = torch.stack([loss.detach(), lengths.sum().to(loss)])
-            dist.all_reduce(totals)  # now the loss and the tokens of all processes
+            # Count the labels. The lengths would also count real tokens that have none.
+            totals = torch.stack([loss.detach(), (tags != -100).sum().to(loss)])
+            dist.all_reduce(totals)  # now the loss and the labels of all processes
 
-            # DDP averages gradients over the processes. We want the mean over tokens.
+            # DDP averages gradients over the processes. We want the mean over labels.
             optimiser.zero_grad()
             (loss * dist.get_world_size() / totals[1].clamp(min=1)).backward()
             optimiser.step()
             epoch_totals += totals
         if dist.get_rank() == 0:
-            print(f"epoch {epoch}: loss {epoch_totals[0] / epoch_totals[1]:.3f} a token")
+            print(f"epoch {epoch}: loss {epoch_totals[0] / epoch_totals[1]:.3f} a label")
 
 
 def join_and_train(local_rank: int, cuda: bool, meeting_file: str | None = None) -> None:

@@ -46,7 +46,7 @@ def output_of(*arguments, folder):
 
 
 def losses_in(output):
-    return [float(loss) for loss in re.findall(r"loss (\S+) a token", output)]
+    return [float(loss) for loss in re.findall(r"loss (\S+) a label", output)]
 
 
 @pytest.fixture(scope="module")
@@ -87,8 +87,8 @@ def steps(example):
 
 
 def gradients_of_one_process(model, samples):
-    """The mean over tokens, with each row run alone through torch's own layers."""
-    samples = [sample for sample in samples if len(sample["ids"])]
+    """The mean over labels, with each row run alone through torch's own layers."""
+    samples = [sample for sample in samples if (sample["tags"] != -100).any()]
     if not samples:
         return [torch.zeros_like(parameter) for parameter in model.parameters()]
     scores = [model.head(model.rnn(model.embedding(s["ids"]))[0]) for s in samples]
@@ -103,6 +103,10 @@ def test_every_step_has_the_gradients_of_one_process(example, run, steps):
         weights, gradients = zip(*recorded[0], strict=True)
         model.load_state_dict(dict(zip(model.state_dict(), weights, strict=True)))
         assert_close(gradients, gradients_of_one_process(model, first + second))
+
+
+def test_the_labels_are_fewer_than_the_tokens_so_that_counting_lengths_would_fail(example):
+    assert any((sample["tags"] == -100).any() for sample in example.load_samples())
 
 
 def test_batches_of_only_empty_rows_hang_nothing(run, steps):
