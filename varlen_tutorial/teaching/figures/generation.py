@@ -12,7 +12,8 @@ from varlen_tutorial.teaching.figures.tokenizing import Labels, masked_boxes, st
 _SHORT_NAMES = {"<|endoftext|>": "EOS", "\n": "\\n"}
 
 
-def _readable(tokens: Labels) -> list[list[str]]:
+def readable(tokens: Labels) -> list[list[str]]:
+    """GPT-2's tokens, as names that fit in a box."""
     return [[_SHORT_NAMES.get(str(token), str(token).strip()) for token in row] for row in tokens]
 
 
@@ -24,7 +25,7 @@ def next_token_figure(batches: Mapping[str, tuple[Labels, Tensor]]) -> Figure:
     """
     grids = {}
     for title, (tokens, mask) in batches.items():
-        labels, (rows, width) = _readable(tokens), mask.shape
+        labels, (rows, width) = readable(tokens), mask.shape
         last_column = [(row, width - 1) for row in range(rows)]
         prompts = masked_boxes([line[:width] for line in labels], mask, last_column)
         grids[title] = [[*prompts[row], Box(labels[row][width], row)] for row in range(rows)]
@@ -34,7 +35,7 @@ def next_token_figure(batches: Mapping[str, tuple[Labels, Tensor]]) -> Figure:
 def steps_figure(new_tokens: Labels, positions: Tensor, mask: Tensor) -> Figure:
     """The token that each row gains at each step of the loop, and the position that it is given."""
     grids = {
-        "The new token": masked_boxes(_readable(new_tokens), mask),
+        "The new token": masked_boxes(readable(new_tokens), mask),
         "Its position": masked_boxes(positions.tolist(), mask),
     }
     return stacked_figure(grids, [f"step {step}" for step in range(mask.shape[1])])
@@ -42,7 +43,7 @@ def steps_figure(new_tokens: Labels, positions: Tensor, mask: Tensor) -> Figure:
 
 def pairs_figure(tokens: Sequence[str], mask: Tensor) -> Figure:
     """One padded row above itself shifted by a step, with the pairs of real tokens outlined."""
-    [boxes] = masked_boxes(_readable([tokens]), mask[None])
+    [boxes] = masked_boxes(readable([tokens]), mask[None])
     counts = (mask[:-1].bool() & mask[1:].bool()).tolist()
     grid = [
         [box._replace(marked=count) for box, count in zip(line, counts, strict=True)]
