@@ -293,3 +293,31 @@ def generation(shown):
     seen = shown.press("Equal lengths")
     yield "Would a test with such prompts catch either mistake?"
     assert all(same_as_alone(seen)) and "That is luck" in seen.says
+
+
+@scenario("16_no_padding", "ConcatenationExplorer")
+def concatenation(shown):
+    def same_as_alone(seen):
+        return [line.startswith("✓") for line in seen.lists["concatenated rows"]]
+
+    def scores():
+        return [int(n) for n in re.findall(r"= (\d+) scores", shown.root.inner_text())]
+
+    yield "Tick **block mask**, and watch the attention."
+    assert shown.root.locator(".vx-query .vx-leak").count() > 0
+    seen = shown.choose("block mask")
+    assert shown.root.locator(".vx-query .vx-leak").count() == 0
+    yield "Row 0 never saw another row, so why is it marked wrong?"
+    assert seen.lists["concatenated rows"][0] == "✗row 0: must predict b0"
+    yield "Tick **drop first labels**. Which rows does that mend?"
+    assert same_as_alone(shown.choose("drop first labels")) == [True, False, False]
+    yield "Tick **restart positions**, and every row is right."
+    assert all(same_as_alone(shown.choose("restart positions")))
+    yield "Choose **One long row**, then **Many short rows**."
+    shown.press("One long row")
+    padded, concatenated = scores()
+    assert padded > concatenated
+    shown.press("Many short rows")
+    yield "Does concatenating always compute fewer scores than padding?"
+    padded, concatenated = scores()
+    assert padded < concatenated

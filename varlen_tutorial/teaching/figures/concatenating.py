@@ -49,7 +49,7 @@ def _joined(parts: list[list[Box]]) -> list[list[Box]]:
 def bins_figure(plans: Mapping[str, Bins], lengths: Sequence[int], width: int) -> Figure:
     """Bins of ``width`` places. A plan lists each bin's rows. What overflows goes on below."""
     figure, panels = plt.subplots(1, len(plans), figsize=(6.2, 2.1))
-    grids = {}
+    grids: dict[str, list[list[Box]]] = {}
     for title, bins in plans.items():
         grids[title] = []
         for rows in bins:
