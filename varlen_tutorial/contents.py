@@ -52,6 +52,7 @@ CHAPTERS = {
         "convolutions": "Convolutions",
         "strides": "A stride changes the lengths",
         "normalisation": "Normalisation layers",
+        "reversing": "Reversing rows",
     },
     "08_loading": {
         "default-collate": "What the default does",
@@ -65,6 +66,7 @@ CHAPTERS = {
         "masked-attention": "Masked attention",
         "mask-conventions": "Two opposite conventions",
         "causal-masks": "Causal plus padding",
+        "left-padding": "Left padding and positions",
         "no-key": "Queries that see no key",
         "nested-tensors": "Attention with no padding",
     },
