@@ -5,9 +5,20 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 
-from tests.diagnosis.invariance.parts import VOCABULARY, D, H, Net, floats, ids, mean, over_time
+from tests.diagnosis.invariance.parts import (
+    VOCABULARY,
+    D,
+    H,
+    Net,
+    floats,
+    gru,
+    ids,
+    mean,
+    over_time,
+)
 from varlen_tutorial import check_batch_invariance as check
-from varlen_tutorial.diagnosis.invariance.lookups import Lookups
+from varlen_tutorial import fast_rnn, reverse_rows
+from varlen_tutorial.diagnosis.invariance.running.lookups import Lookups
 
 LOOKUPS = {
     "embedding": lambda table, i: F.embedding(i, table.T),
@@ -52,6 +63,11 @@ def test_no_batch_is_wider_than_the_table_of_positions(size, first, as_buffer, d
     layers = {"embed": nn.Embedding(VOCABULARY, D), "positions": nn.Embedding(size, D)}
     assert check(Net(run, conv=nn.Conv1d(D, H, 5), **layers).to(device), ids(8, 6)).ok
     assert max(widths) == size - first
+
+
+def test_indices_into_the_batch_itself_set_no_limit():
+    model = Net(lambda m, x, n: fast_rnn(m.rnn, reverse_rows(x, n), n), rnn=gru())
+    assert check(model, floats()).most_steps == 128
 
 
 def test_indices_made_from_our_own_padding_and_short_rows_do_no_harm(device):

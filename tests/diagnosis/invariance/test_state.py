@@ -26,7 +26,7 @@ from tests.diagnosis.invariance.parts import (
     over_time,
 )
 from varlen_tutorial import check_batch_invariance as check
-from varlen_tutorial.diagnosis.invariance.state import without_tf32
+from varlen_tutorial.diagnosis.invariance.running.state import without_tf32
 
 
 class Restless(nn.Module):

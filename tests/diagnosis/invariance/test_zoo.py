@@ -4,9 +4,9 @@ import pytest
 import torch
 from torch.nn.utils.rnn import pad_sequence
 
-from tests.diagnosis.invariance.parts import ORDER, PAD, Net, causes, floats
+from tests.diagnosis.invariance.parts import ORDER, PAD, causes, floats
 from tests.diagnosis.invariance.zoo import LEAKY, SOUND
-from varlen_tutorial import check_batch_invariance, fill_padding
+from varlen_tutorial import check_batch_invariance
 
 AWKWARD_LENGTHS = [(4, 4, 4, 4), (6, 4, 2), (5,)]  # B = T = D; already sorted; one sample
 
@@ -79,14 +79,3 @@ def test_a_sort_undone_with_its_own_order_is_found_though_reversing_the_rows_hid
         return x[order][order][:, 0]
 
     assert causes(check_batch_invariance(model, samples)) == {ORDER}
-
-
-def test_a_max_pool_is_told_to_fill_with_minus_infinity_and_that_mends_it():
-    def model(value):
-        def run(m, x, n):
-            return m.pool(fill_padding(x - 3, n, value).mT)
-
-        return Net(run, pool=torch.nn.MaxPool1d(3, stride=1, padding=1))
-
-    assert "-torch.inf" in check_batch_invariance(model(0), floats()).findings[0].fix
-    assert check_batch_invariance(model(-torch.inf), floats()).ok

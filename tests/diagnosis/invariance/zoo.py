@@ -266,7 +266,7 @@ LEAKY = {
     ),
     "flip": leaky({PAD, WIDTH}, "Net", 7, lambda: Net(lambda m, x, n: x.flip(1))),
     "centred over the batch": leaky(
-        {NEIGHBOURS}, "Net", 4, lambda: Net(lambda m, x, n: mean(x, n) - mean(x, n).mean(0))
+        {NEIGHBOURS}, "Net", 7, lambda: Net(lambda m, x, n: mean(x, n) - mean(x, n).mean(0))
     ),
     "positions added along the batch": leaky(
         {ORDER},

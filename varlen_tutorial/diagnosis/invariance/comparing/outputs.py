@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import fields, is_dataclass
 from numbers import Number
-from types import NoneType, SimpleNamespace
+from types import SimpleNamespace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -43,26 +43,51 @@ def _contents(value: Any) -> dict[str, Any] | None:
     return None
 
 
+def is_cache(value: Any) -> bool:
+    """Whether it is a state for the next call, such as a language model's keys and values."""
+    return _contents(value) is None and any("Cache" in x.__name__ for x in type(value).__mro__)
+
+
 def lists_of_rows(output: Any, with_one_more_row: Any) -> set[str]:
     """The names of the lists that have an item for each row: they grow with the batch."""
-    before, after = (
-        {name: len(item) for name, item in walk(value) if isinstance(item, list | tuple)}
-        for value in (output, with_one_more_row)
-    )
+    before, after = _sizes_of_lists(output), _sizes_of_lists(with_one_more_row)
     return {name for name, size in before.items() if after.get(name) == size + 1}
 
 
-def flatten(output: Any, row_lists: Collection[str] = (), name: str = "output") -> dict[str, Value]:
-    """Copy every number in ``output`` to the CPU, so that a later call cannot overwrite it."""
+def lists_of_steps(longer: Any, shorter: Any) -> set[str]:
+    """The names of the lists that have more items for a longer row."""
+    long, short = _sizes_of_lists(longer), _sizes_of_lists(shorter)
+    return {name for name, size in short.items() if long.get(name, 0) > size}
+
+
+def _sizes_of_lists(output: Any) -> dict[str, int]:
+    return {name: len(item) for name, item in walk(output) if isinstance(item, list | tuple)}
+
+
+def flatten(
+    output: Any,
+    row_lists: Collection[str] = (),
+    from_end: Collection[str] = (),
+    name: str = "output",
+) -> dict[str, Value]:
+    """Copy every number in ``output`` to the CPU, so that a later call cannot overwrite it.
+
+    The items of the lists in ``from_end`` are numbered from the last, as steps are on the left.
+    """
     values: dict[str, Value] = {}
-    for path, item in walk(output, name, stop=row_lists):
+    for path, item in walk(output, name, stop={*row_lists, *from_end}):
         if path in row_lists and isinstance(item, list | tuple):
             rows = [flatten(row, name="") for row in item]
             for suffix in dict.fromkeys(suffix for row in rows for suffix in row):
                 parts = [row.get(suffix, torch.empty(0)) for row in rows]
                 tensors = [part for part in parts if isinstance(part, Tensor)]
                 values[f"{path}[:]{suffix}"] = tensors if len(tensors) == len(parts) else None
-        elif not isinstance(item, NoneType | torch.Size) and _contents(item) is None:
+        elif path in from_end and isinstance(item, list | tuple):
+            for index in range(-len(item), 0):
+                values |= flatten(item[index], name=f"{path}[{index}]")
+        elif item is None or isinstance(item, torch.Size) or is_cache(item):
+            continue
+        elif _contents(item) is None:
             values[path] = _copy(item)
     return values
 

@@ -1,14 +1,13 @@
 """Finding no leak proves nothing if a leak could not have shown. These are the reasons why."""
 
+import math
 from collections.abc import Iterator
-from itertools import pairwise
-
-from torch import Tensor
 
 from varlen_tutorial.contents import SECTIONS
-from varlen_tutorial.diagnosis.invariance.probes import Probes
-from varlen_tutorial.diagnosis.invariance.report import Finding
-from varlen_tutorial.diagnosis.invariance.rows import Row
+from varlen_tutorial.diagnosis.errors import explain
+from varlen_tutorial.diagnosis.invariance.inputs.rows import Row
+from varlen_tutorial.diagnosis.invariance.probing.probes import Probes
+from varlen_tutorial.diagnosis.invariance.reporting.report import Finding
 
 _UNREPEATABLE = (
     "Start every call from a fresh state, and draw no random numbers in eval mode: F.dropout "
@@ -22,6 +21,10 @@ _CONSTANT = (
     "Return scores for each row or token, not only a loss or a class. If the last layer starts at "
     "zero, check a model that has trained a little."
 )
+_ALONE = (
+    "A sequence must work as a batch of one, with no padding. If the model needs a minimum or "
+    "a fixed width, pad to it inside the model. Or leave this sample out."
+)
 _SENSITIVE = "Check the model and the samples in a wider dtype."
 
 
@@ -32,6 +35,14 @@ def not_checked(
     chapter, _, title = SECTIONS["inconclusive"]
     sample = row.sample if row else None
     return Finding("not checked", message, fix, chapter, output, sample, section=title)
+
+
+def refusals(refused: dict[Row, str]) -> Iterator[Finding]:
+    """The samples that have no result alone to compare with."""
+    for row, why in refused.items():
+        known = explain(why)
+        fix = f"{known.cause} {known.fix}".replace("`", "") if known else _ALONE
+        yield not_checked(f"{str(row).capitalize()} cannot run alone: it {why}", fix, row=row)
 
 
 def unjudgeable(probes: Probes, differing: set[str]) -> Iterator[Finding]:
@@ -58,6 +69,8 @@ def blind_spots(probes: Probes, clean: list[str]) -> Iterator[Finding]:
         if len(set(lengths)) == 1 and len(rows[0].inputs) > 1:
             notes.append(f"Input {index + 1} was never padded: its rows all had one length.")
 
+    notes += [f"{name} is a cache, and was not compared." for name in probes.reader.caches]
+
     for name in clean:
         layout = probes.reader.layouts[name]
         for row in rows:
@@ -73,10 +86,12 @@ def blind_spots(probes: Probes, clean: list[str]) -> Iterator[Finding]:
         if noise > 0.5:
             message = f"{name} is so sensitive to rounding that any leak could hide in it."
             yield not_checked(message, _SENSITIVE, name)
-        elif max(noise, tolerance.relative) > 0.005 and probes.reader.is_floating(name):
+        elif probes.reader.is_floating(name) and tolerance.is_coarse(name):
             notes.append(f"{name} was compared coarsely, so a small leak could hide. {_SENSITIVE}")
         if layout.kind == "total" and probes.reader.is_floating(name):
             notes.append(f"{name} has no batch axis, so it was only compared for the same rows.")
+        if layout.front == math.inf and probes.caller.side == "left":
+            notes.append(f"{name} has its real steps first, so the mask no longer describes it.")
         if layout.time_axes and not layout.declared:
             notes.append(f"{name} has padding of its own, and was compared up to each length.")
 
@@ -86,22 +101,11 @@ def blind_spots(probes: Probes, clean: list[str]) -> Iterator[Finding]:
 
 def _sameness(probes: Probes) -> Iterator[Finding]:
     reader = probes.reader
-    per_row = [name for name, x in reader.layouts.items() if x.kind not in ("shared", "total")]
+    per_row = [name for name, x in reader.layouts.items() if x.has_rows]
     # Lengths that are handed back differ too, so integers count only if there is nothing else.
     floats = [name for name in per_row if reader.is_floating(name)]
-
-    def differs_between_rows(name: str) -> bool:
-        results = [probes.tolerance.reference.get((name, row)) for row in reader.rows]
-        return any(_differ(a, b) for a, b in pairwise(results) if a is not None and b is not None)
-
-    if not any(map(differs_between_rows, floats or per_row)):
+    if not any(map(reader.differs_between_rows, floats or per_row)):
         message = "The model returns nothing that differs from row to row, so no leak could show."
         yield not_checked(message, _CONSTANT)
     elif not floats:
         probes.notes.append("Only integers were compared. Scores would show smaller leaks.")
-
-
-def _differ(first: Tensor, second: Tensor) -> bool:
-    """Whether two rows differ in the steps that they both have."""
-    common = tuple(slice(min(sizes)) for sizes in zip(first.shape, second.shape, strict=False))
-    return not first[common].equal(second[common])

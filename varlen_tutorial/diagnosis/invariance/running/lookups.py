@@ -5,7 +5,6 @@ after which nothing in the process works. The checker makes rows and padding of 
 to know where the tables end.
 """
 
-from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
@@ -23,8 +22,8 @@ class Lookups(TorchDispatchMode):
 
     def __init__(self) -> None:
         super().__init__()
-        self.largest: dict[int, list[int]] = defaultdict(list)
-        """For each size of table, the largest index of each lookup."""
+        self.seen: list[tuple[int, int]] = []
+        """For each lookup, the size of its table and its largest index."""
 
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
@@ -37,16 +36,20 @@ class Lookups(TorchDispatchMode):
                 if low < lowest or high >= size:
                     culprit = low if low < lowest else high
                     raise IndexError(f"index {culprit} is out of range for {size} entries")
-                self.largest[size].append(high)
+                self.seen.append((size, high))
         return func(*args, **(kwargs or {}))
 
     def steps_to_spare(self, shorter: "Lookups") -> float:
         """How many more steps the tables hold, given the lookups of a row one step shorter."""
+        # A loop over the steps adds lookups in the middle, so pair them off from both ends.
+        pairs = [
+            *zip(self.seen, shorter.seen, strict=False),
+            *zip(self.seen[::-1], shorter.seen[::-1], strict=False),
+        ]
         spare = [
             (size - 1 - now) // (now - before)
-            for size, largest in self.largest.items()
-            for now, before in zip(largest, shorter.largest[size], strict=False)
-            if now > before
+            for (size, now), (size_before, before) in pairs
+            if size == size_before and now > before
         ]
         return min(spare, default=torch.inf)
 

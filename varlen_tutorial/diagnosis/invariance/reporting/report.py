@@ -69,6 +69,10 @@ class InvarianceReport:
     """Advice. It does not affect :attr:`ok`."""
     outputs: tuple[str, ...] = ()
     """The names of the outputs that were compared."""
+    most_rows: int = 0
+    """The most rows in any batch that was compared."""
+    most_steps: int = 0
+    """The greatest width of any batch that was compared."""
 
     @property
     def ok(self) -> bool:
@@ -104,7 +108,9 @@ class InvarianceReport:
 
     def _headline(self) -> tuple[str, str]:
         if self.ok:
-            return "Passed", f"no leak found in {', '.join(self.outputs[:MOST_SHOWN])}."
+            reach = f", with up to {self.most_rows} rows and up to {self.most_steps} steps"
+            outputs = ", ".join(self.outputs[:MOST_SHOWN])
+            return "Passed", f"no leak found in {outputs}{reach if self.most_rows else ''}."
         causes = [finding.cause for finding in self.findings if finding.cause != "not checked"]
         if not causes:
             return "Inconclusive", "no leak was found, but not everything could be checked."

@@ -2,7 +2,7 @@
 
 import random
 import sys
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from typing import Any
 
@@ -41,46 +41,93 @@ class RandomState:
 
 
 class Snapshot:
-    """The modules' modes, attributes and buffers, and the random state."""
+    """The modules' modes, attributes and buffers, which weights they hold, and the random state."""
 
     def __init__(self, modules: Collection[nn.Module], device: torch.device) -> None:
         self.random = RandomState(device)
         self.saved = [
-            (module, module.training, dict(vars(module)), dict(module._buffers.items()))
-            for module in modules
+            (m, m.training, dict(vars(m)), dict(m._parameters.items()), dict(m._buffers.items()))
+            for m in modules
         ]
 
     def restore(self, *, copy_buffers: bool = False) -> None:
         """Put everything back. A model that runs on copies cannot touch the saved buffers."""
         self.random.restore()
-        for module, training, attributes, buffers in self.saved:
+        for module, training, attributes, parameters, buffers in self.saved:
             vars(module).clear()
             vars(module).update(attributes)
             if module.training != training:  # a scripted module keeps its mode elsewhere
                 module.training = training
+            for name, parameter in parameters.items():
+                module._parameters[name] = parameter
             for name, buffer in buffers.items():
                 copy = copy_buffers and buffer is not None
                 module._buffers[name] = buffer.clone() if copy else buffer  # type: ignore[union-attr]
 
+    def has_changed(self) -> bool:
+        """Whether any module now holds something else."""
+        return any(
+            any(value is not attributes.get(name) for name, value in vars(module).items())
+            or any(value is not parameters.get(name) for name, value in module._parameters.items())
+            or any(not _same(value, buffers.get(name)) for name, value in module._buffers.items())
+            for module, _, attributes, parameters, buffers in self.saved
+        )
+
+
+def _same(first: Any, second: Any) -> bool:
+    if first is None or second is None:
+        return first is second
+    return first.to_dense().equal(second.to_dense())
+
+
+class Weights:
+    """Copies of some weights. Few forward passes write to them, but a running codebook may."""
+
+    def __init__(self, weights: Iterable[nn.Parameter]) -> None:
+        self.saved = {weight: weight.detach().to("cpu", copy=True) for weight in weights}
+
+    def changed(self) -> list[nn.Parameter]:
+        return [x for x, saved in self.saved.items() if not x.detach().cpu().equal(saved)]
+
+    def restore(self, weights: Iterable[nn.Parameter]) -> None:
+        for weight in weights:
+            weight.data.copy_(self.saved[weight])
+
 
 @contextmanager
-def preserved(modules: Collection[nn.Module], device: torch.device) -> Iterator[None]:
+def preserved(modules: Collection[nn.Module], device: torch.device) -> Iterator[Weights]:
     """Leave the modules and the random state exactly as they were, whatever happens inside."""
     snapshot = Snapshot(modules, device)
-    # Few forward passes write to their weights, but Embedding(max_norm=...) does.
-    weights = {
-        parameter: parameter.detach().to("cpu", copy=True)
-        for module in modules
-        for parameter in module.parameters(recurse=False)
-    }
+    weights = Weights(x for module in modules for x in module.parameters(recurse=False))
     try:
         snapshot.restore(copy_buffers=True)
-        yield
+        yield weights
     finally:
         snapshot.restore()
-        for parameter, saved in weights.items():
-            if not parameter.detach().cpu().equal(saved):
-                parameter.data.copy_(saved)
+        weights.restore(weights.changed())
+
+
+def dormant_weights(modules: Iterable[nn.Module]) -> list[nn.Parameter]:
+    """The weights that could hide a leak until training: a bias of 0, or a gate of 1e-5."""
+    return [
+        weight
+        for module in modules
+        if getattr(module, "padding_idx", None) is None  # that row stays zero for ever
+        for weight in module.parameters(recurse=False)
+        if weight.requires_grad and (weight.abs() < 1e-3).all()
+    ]
+
+
+@contextmanager
+def woken(dormant: Collection[nn.Parameter]) -> Iterator[None]:
+    """Give them values such as training might, for a while."""
+    saved, generator = Weights(dormant), torch.Generator().manual_seed(0)
+    try:
+        for weight in dormant:
+            weight.data.copy_(torch.rand(weight.shape, generator=generator, device="cpu") / 5)
+        yield
+    finally:
+        saved.restore(dormant)
 
 
 def uncompiled() -> AbstractContextManager[Any]:

@@ -6,13 +6,16 @@ the batch    --pad value, or order-->       the same batch, rearranged
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from typing import Any
 
 from varlen_tutorial.contents import SECTIONS
-from varlen_tutorial.diagnosis.invariance.reader import Reader, Reading
-from varlen_tutorial.diagnosis.invariance.rows import longest_first
-from varlen_tutorial.diagnosis.invariance.tolerance import Difference, Tolerance
-from varlen_tutorial.diagnosis.invariance.trials import Change, Filling, Trial, widths_of
+from varlen_tutorial.diagnosis.invariance.comparing.reader import Reader, Reading
+from varlen_tutorial.diagnosis.invariance.comparing.tolerance import Difference, Tolerance
+from varlen_tutorial.diagnosis.invariance.inputs.rows import longest_first
+from varlen_tutorial.diagnosis.invariance.running.caller import Caller
+from varlen_tutorial.diagnosis.invariance.running.trials import Change, Filling, Trial, widths_of
 
 _TOO_WIDE = (
     "The model refused a batch that is wider than its longest row, so only longer rows could widen "
@@ -34,20 +37,23 @@ class Leak:
 class Probes:
     """Runs experiments on the reader's rows, and collects notes on what the model refused."""
 
-    def __init__(self, reader: Reader, tolerance: Tolerance, padding: Sequence[float]) -> None:
-        self.reader, self.tolerance, self.padding_values = reader, tolerance, padding
-        self.batch = tolerance.batch
+    def __init__(
+        self, caller: Caller, reader: Reader, batch: Trial, relative: float | None
+    ) -> None:
+        self.caller, self.reader, self.batch, self.relative = caller, reader, batch, relative
+        self.tolerance = Tolerance(reader, batch, caller.epsilon, relative)
         self.notes: list[str] = []
         self.can_widen = True
         self.markers: set[int] = set()
         """The inputs whose padding the model recognises by its value."""
-        self._readings: dict[Trial, Reading] = {self.batch: tolerance.reference}
+        self._readings: dict[Trial, Reading] = {batch: self.tolerance.reference}
 
-    def compare(self, change: Change, before: Trial, after: Trial) -> list[Leak]:
+    def compare(self, change: Change, before: Trial, after: Trial, **allowance: Any) -> list[Leak]:
         for trial in (before, after):
             if trial not in self._readings:
                 self._readings[trial] = self.reader.read(trial)
-        differences = self.tolerance.differences(self._readings[before], self._readings[after])
+        readings = self._readings[before], self._readings[after]
+        differences = self.tolerance.differences(*readings, **allowance)
         return [Leak(change, difference, before, after) for difference in differences]
 
     def attempt(self, change: Change, before: Trial, after: Trial, note: str = "") -> list[Leak]:
@@ -61,9 +67,9 @@ class Probes:
 
     def unrepeatable(self, *, twice: bool) -> set[str]:
         """The outputs that change when the batch runs again, or when it runs ``twice`` in a row."""
-        again = self.reader.read(replace(self.batch, twice=twice))
+        again = self.reader.read(replace(self.batch, first=self.batch if twice else None))
         # Randomness would have been measured as noise, so that allowance is left out.
-        differences = self.tolerance.differences(self.tolerance.reference, again, noisy=False)
+        differences = self.tolerance.differences(self.tolerance.reference, again, noise={})
         return {difference.output for difference in differences}
 
     def all_leaks(self) -> list[Leak]:
@@ -71,26 +77,24 @@ class Probes:
         neighbours = self.neighbours(reordered=outputs_of(order))
         leaky = outputs_of(width + [x for x in neighbours if x.change is Change.LONGER_ROW])
         pad_value = []
-        for index, value in enumerate(self.padding_values):
+        for index in range(len(self.caller.padding_values)):
             leaks = self.pad_value(index)
             if leaks and self._is_marker(index):
                 self.markers.add(index)
             if index in self.markers and outputs_of(leaks) - leaky:
-                self.notes.append(
-                    f"The model relies on the padding of {self._input(index)} being {value}. That "
-                    "keeps the rule as long as you pad with it, and no real step equals it."
-                )
+                self.notes += self._relies_on(index)
                 leaks = [leak for leak in leaks if leak.difference.output in leaky]
             elif not (leaks or leaky) and self._refill(index, "nan"):
                 self.notes.append(
-                    f"NaN in the padding of {self._input(index)} reaches real positions. Keep the "
-                    f"padding finite, or call fill_padding first ({SECTIONS['nan-gradients']})."
+                    f"NaN in the padding of {self.caller.input_name(index)} reaches real "
+                    "positions. Keep the padding finite, or call fill_padding first "
+                    f"({SECTIONS['nan-gradients']})."
                 )
             pad_value += leaks
         return pad_value + width + neighbours + order
 
     def pad_value(self, index: int) -> list[Leak]:
-        note = f"The model refused other pad values for {self._input(index)}."
+        note = f"The model refused other pad values for {self.caller.input_name(index)}."
         refilled = replace(self.batch, filling=(index, "real steps"))
         leaks = self.attempt(Change.PAD_VALUE, self.batch, refilled, note)
         # Large values bring out a faint leak. They may also overflow, which proves nothing.
@@ -114,13 +118,23 @@ class Probes:
 
     def neighbours(self, reordered: set[str]) -> list[Leak]:
         """Put each row in the batch. If that matters, find out what about the others does."""
-        found = []
+        found, faint, steady = [], [], self.tolerance.steady_noise
         for row in self.batch.rows:
             padded = Trial((row,), widths_of(self.batch.rows))
             before = padded if self.can_widen and padded in self._readings else Trial((row,))
             found += self.compare(Change.LONGER_ROW, before, self.batch)
+            faint += self.compare(Change.LONGER_ROW, before, self.batch, noise=steady)
 
+        # A difference that rounding causes only now and then is a leak if it also shows with
+        # every shape kept the same, since that leaves rounding no part in it.
         leaks = []
+        for leak in worst_of_each(faint):
+            if (name := leak.difference.output) not in outputs_of(found):
+                others = replace(self.batch, only=leak.before.rows[0])
+                with suppress(Exception):
+                    shown = self.compare(Change.OTHER_VALUES, self.batch, others, noise=steady)
+                    leaks += [x for x in shown if x.difference.output == name]
+
         for leak in worst_of_each(found):
             row, name = leak.before.rows[0], leak.difference.output
             tests = [
@@ -153,7 +167,7 @@ class Probes:
         An id is one, and so is any value the caller chose. A float 0 is one only if the smallest
         step away from it matters. Otherwise the model is simply computing with its padding.
         """
-        is_zero = self._is_float(index) and self.padding_values[index] == 0
+        is_zero = self._is_float(index) and self.caller.padding_values[index] == 0
         return not is_zero or bool(self._refill(index, "almost zero"))
 
     def _refill(self, index: int, filling: Filling) -> list[Leak]:
@@ -163,8 +177,25 @@ class Probes:
     def _is_float(self, index: int) -> bool:
         return self.batch.rows[0].inputs[index].is_floating_point()
 
-    def _input(self, index: int) -> str:
-        return f"input {index + 1}" if len(self.padding_values) > 1 else "its input"
+    def _relies_on(self, index: int) -> list[str]:
+        name, value = self.caller.input_name(index), self.caller.padding_values[index]
+        if name == "labels":  # -100 is meant to be looked for, at real steps too
+            return []
+        start = f"The model relies on the padding of {name} being {value}."
+        holders = [
+            row.sample
+            for row in self.batch.rows
+            if not row.made and any((step == value).all() for step in row.inputs[index].cpu())
+        ]
+        if not holders:
+            return [
+                f"{start} That keeps the rule as long as you pad with it, and no real step "
+                "equals it."
+            ]
+        return [
+            f"{start} Some real steps equal it, as in sample {min(holders)}, and it takes those "
+            "for padding. Use the lengths or the mask, or pad with a value that nothing else has."
+        ]
 
 
 def outputs_of(leaks: Sequence[Leak]) -> set[str]:

@@ -5,13 +5,15 @@ is the batch axis. There is no need to find the time axes. A row that runs alone
 the shape of its result says how much of the batch's result is real, even after downsampling.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
+import torch
 from torch import Tensor
 
-from varlen_tutorial.diagnosis.invariance.outputs import Value
+from varlen_tutorial.diagnosis.invariance.comparing.outputs import Value
 
 
 @dataclass
@@ -34,13 +36,19 @@ class Layout:
     declared: bool = False
     time_axes: dict[int, int] = field(default_factory=dict)
     """For an axis that has padding even when a row is alone, the input whose steps it follows."""
+    front: float = math.inf
+    """How many real positions come before the padding: all, unless that is on the left."""
+
+    @property
+    def has_rows(self) -> bool:
+        return self.kind not in ("shared", "total")
 
     def split(self, value: Value, alone: Sequence[Value]) -> list[Tensor] | None:
         """One piece for each row, given their results alone. None if ``value`` does not fit."""
         count = len(alone)
         if not isinstance(value, Tensor):
             return value if value is not None and len(value) == count else None
-        if self.kind in ("shared", "total"):
+        if not self.has_rows:
             return [value] * count
         if count == 1:  # .squeeze() removes a batch axis of size 1
             return [value.unsqueeze(self.axis) if value.ndim == self.ndim - 1 else value]
@@ -84,12 +92,21 @@ def find_layout(value: Tensor | list[Tensor], grown: Value, alone: Sequence[Valu
         pieces = layout.split(grown, [alone[0], *alone])
         if pieces and _look_alike(pieces[0], pieces[1]):
             return layout
+
+    # Or it is found twice nowhere, because the rows lie end to end and leak into each other.
+    # Then the values are not just in another order, and do not go step by step as if packed.
+    joined = Layout("joined", axis, value.ndim)
+    if joined.split(value, alone):
+        expected = torch.cat([part.flatten() for part in alone if isinstance(part, Tensor)])
+        reordered = _look_alike(value.flatten().sort().values, expected.sort().values)
+        if not (reordered or _look_alike(grown.select(axis, 0), grown.select(axis, 1))):
+            return joined
     return Layout("blocks", axis, value.ndim, "has its batch axis folded into another")
 
 
 def _look_alike(first: Tensor, second: Tensor) -> bool:
     first, second = first.double().nan_to_num(0, 0, 0), second.double().nan_to_num(0, 0, 0)
-    return bool((first - second).norm() <= 0.02 * first.norm())
+    return first.shape == second.shape and bool((first - second).norm() <= 0.02 * first.norm())
 
 
 def declared_layout(name: str, axes: str, value: Value, rows: int, inputs: int) -> Layout:

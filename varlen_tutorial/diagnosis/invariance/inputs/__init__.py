@@ -1,0 +1,1 @@
+"""What was given: a ``model``, and ``samples``, which become ``rows``."""

@@ -1,0 +1,142 @@
+"""Reading the caller's samples: sequences, tuples of sequences, or a tokenizer's dicts."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.utils.rnn import PackedSequence
+
+from varlen_tutorial.diagnosis.invariance.inputs.model import Signature
+from varlen_tutorial.diagnosis.invariance.inputs.rows import Row
+from varlen_tutorial.sequences.padding import Masked, Padded, unpad
+from varlen_tutorial.sequences.rows import as_rows
+
+
+@dataclass(frozen=True)
+class Samples:
+    rows: list[Row]
+    keys: tuple[str, ...] = ()
+    """For dicts, the key of each input."""
+    left_out: tuple[str, ...] = ()
+    """Their other keys."""
+
+
+def read_samples(samples: Any, signature: Signature, weights: Sequence[nn.Parameter]) -> Samples:
+    """Check the samples and turn them into rows that suit the model."""
+    if isinstance(samples, Padded | Masked):
+        samples = unpad(*samples)
+    if isinstance(samples, Mapping) and signature.accepts("attention_mask"):
+        samples = _unbatched(samples)
+    if isinstance(samples, str | Mapping | PackedSequence):
+        raise TypeError(f"samples must be a list of sequences, not a {type(samples).__name__}.")
+    samples = list(samples)
+    if not samples:
+        raise ValueError("samples is empty. Give a few unpadded sequences that the model accepts.")
+
+    keys = left_out = tuple[str, ...]()
+    if isinstance(samples[0], Mapping):
+        keys = _keys_to_pass(samples[0], signature)
+        left_out = tuple(k for k in samples[0] if k not in keys and "attention_mask" not in k)
+        samples = _as_tuples(samples, keys)
+    given = [sample if _has_several_inputs(sample) else (sample,) for sample in samples]
+    for index, sample in enumerate(given):
+        if len(sample) != len(given[0]):
+            raise ValueError(
+                f"samples[{index}] holds {len(sample)} sequence(s), but samples[0] holds "
+                f"{len(given[0])}. Every sample needs one sequence for each input of the model."
+            )
+    columns = [_read_input(column, weights) for column in zip(*given, strict=True)]
+    rows = [Row(inputs, index) for index, inputs in enumerate(zip(*columns, strict=True))]
+    return Samples(rows, keys, left_out)
+
+
+def _unbatched(batch: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """``tokenizer(texts)`` has a list of rows under each key."""
+    columns = {key: rows for key, rows in batch.items() if _is_sequence(rows)}
+    if len(set(map(len, columns.values()))) != 1:
+        raise ValueError("samples is a dict, so each of its keys needs one entry for each sample.")
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+
+
+def _keys_to_pass(sample: Mapping[str, Any], signature: Signature) -> tuple[str, ...]:
+    """The sequences that the model takes. The one that ``attention_mask`` describes is first."""
+    if not signature.accepts("attention_mask"):
+        raise TypeError(
+            "samples[0] is a dict, but the model takes no attention_mask. Give it the sequences "
+            "themselves, or give a function: lambda input_ids, attention_mask: model(...)."
+        )
+    keys = [
+        key
+        for key, value in sample.items()
+        if _is_sequence(value) and "attention_mask" not in key
+        if not any(isinstance(step, str) for step in value[:1])
+    ]
+    if not keys:
+        raise ValueError(
+            "samples[0] is a dict with no sequence of numbers in it. Give a list of tokenized "
+            "texts, such as [tokenizer(text) for text in texts]."
+        )
+    first = next((key for key in (*signature.names[:1], "input_ids") if key in keys), keys[0])
+    takes_any = signature.takes_keywords and not signature.names
+    return first, *(key for key in keys if key != first and (takes_any or key in signature.names))
+
+
+def _as_tuples(samples: Iterable[Any], keys: tuple[str, ...]) -> list[tuple[Any, ...]]:
+    """Each dict's sequences, without any padding that the tokenizer has added."""
+    tuples = []
+    for index, sample in enumerate(samples):
+        if missing := [key for key in keys if not isinstance(sample, Mapping) or key not in sample]:
+            raise ValueError(f"samples[{index}] has no {missing[0]!r}, but samples[0] has.")
+        # With return_tensors="pt", even one text comes as a batch.
+        is_batch = any(map(_is_sequence, sample.get("attention_mask", [])[:1]))
+        for row in _unbatched(sample) if is_batch else [sample]:
+            tuples.append(tuple(_real_steps(row[key], row.get(mask_key(key))) for key in keys))
+    return tuples
+
+
+def mask_key(key: str) -> str:
+    """The keyword of the mask that describes an input, as transformers names it."""
+    return "decoder_attention_mask" if key.startswith("decoder_") else "attention_mask"
+
+
+def _real_steps(steps: Any, mask: Any) -> Any:
+    if mask is None or len(mask) != len(steps):
+        return steps
+    real = torch.as_tensor(mask).cpu() != 0
+    return steps[real] if isinstance(steps, Tensor) else np.asarray(steps)[real.numpy()]
+
+
+def _is_sequence(value: Any) -> bool:
+    return isinstance(value, list | tuple) or getattr(value, "ndim", 0) > 0
+
+
+def _has_several_inputs(sample: Any) -> bool:
+    return isinstance(sample, tuple) and not all(map(np.isscalar, sample))
+
+
+def _read_input(sequences: Sequence[Any], weights: Sequence[nn.Parameter]) -> list[Tensor]:
+    try:
+        rows = as_rows(sequences)
+    except (TypeError, ValueError) as error:
+        cause = str(error).replace("sequences[", "samples[").partition(". ")[0].rstrip(".")
+        raise type(error)(
+            f"{cause}. A sample is one unpadded sequence of numbers, or a tuple of such sequences, "
+            "with no label. Samples differ on their first axis only."
+        ) from None
+    if not any(map(len, rows)):
+        raise ValueError("Every sample is empty in one input. Give at least one with some steps.")
+    if any(tensor.is_meta for tensor in (rows[0], *weights)):
+        raise ValueError("The meta device holds no values to compare. Use the CPU or a GPU.")
+
+    # Lists and arrays have no torch dtype of their own, so they take the model's.
+    dtype, device = rows[0].dtype, rows[0].device
+    floats = [weight for weight in weights if weight.is_floating_point()]
+    if floats and dtype.is_floating_point and not any(isinstance(s, Tensor) for s in sequences):
+        dtype = floats[0].dtype
+        rows = as_rows(sequences, dtype)
+    if weights and device.type == "cpu":
+        device = weights[0].device
+    return [row.detach().to(device) for row in rows]

@@ -1,0 +1,173 @@
+"""Recording the values that pass through a model.
+
+Whatever goes into or comes out of a submodule, or one of a few torch functions, is treated as one
+more output of the model. So it can be read and compared like any other.
+"""
+
+import math
+import sys
+from collections import Counter
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
+
+from torch import Tensor, nn
+from torch.autograd.graph import saved_tensors_hooks
+from torch.nn.utils.rnn import PackedSequence
+from torch.overrides import TorchFunctionMode
+
+from varlen_tutorial.diagnosis.invariance.comparing.outputs import flatten, walk
+from varlen_tutorial.diagnosis.invariance.inputs.rows import Row
+from varlen_tutorial.diagnosis.invariance.running.caller import Caller
+from varlen_tutorial.diagnosis.invariance.running.trials import Trial
+
+# The functions that combine steps, by kind. nn.Conv1d and its like call these too.
+KINDS = {
+    name: kind
+    for kind, names in {
+        "window": "conv1d conv2d conv3d conv_transpose1d conv_transpose2d avg_pool1d avg_pool2d",
+        "max pool": "max_pool1d max_pool2d max_pool1d_with_indices max_pool2d_with_indices",
+        "norm": "batch_norm group_norm instance_norm",
+        "attention": "scaled_dot_product_attention",
+        "softmax": "softmax",
+        "flip": "flip",
+        "scan": "cumsum",
+    }.items()
+    for name in names.split()
+}
+# These are evidence, and never to blame: they pick or join values, or make a table of positions.
+WITNESSES = {"__getitem__", "narrow", "cat", "sin", "cos", "polar"}
+MOST_WITNESSES = 16  # from one line of code, which may be in a loop over the steps
+MOST_FEATURES = 32
+
+
+@dataclass(frozen=True)
+class Place:
+    """Code that belongs to ``module`` itself, between two of its children if it has any."""
+
+    module: nn.Module | None
+    """None for a plain function around the modules."""
+    after: nn.Module | None = None
+    before: nn.Module | None = None
+
+
+@dataclass(frozen=True)
+class Event:
+    """A value that was seen on its way through the model."""
+
+    place: Place
+    origin: tuple[Any, int] | None
+    """The edge of the autograd graph that it came along."""
+    kind: str
+    """Of the function that made it: a value of ``KINDS``, or "witness", or "" if not known."""
+    receiver: nn.Module | None
+    """The module in whose own code it appears."""
+
+
+class Trace(TorchFunctionMode):
+    """Calls like a ``Caller``, but returns the values that passed through the model, in order."""
+
+    def __init__(self, caller: Caller, rows: tuple[Row, ...]) -> None:
+        super().__init__()
+        self.caller = caller
+        self.events: dict[str, Event] = {}
+        self.output: Any = None
+        self.thinning: dict[str, tuple[slice, ...]] | None = None
+        self.thinning = self._thinning(rows)
+
+    def _thinning(self, rows: tuple[Row, ...]) -> dict[str, tuple[slice, ...]]:
+        """Keep few features of a large value: they are on the axes that no row changes."""
+        inputs = range(len(rows[0].inputs))
+        shortest = {min(rows, key=lambda row: row.lengths[index]) for index in inputs}
+        runs = []
+        for trial in (Trial(rows), *(Trial((row,)) for row in shortest)):
+            self(trial)
+            runs.append({name: value for _, name, _, value in self._seen})
+        return {
+            name: tuple(
+                slice(None, None, math.ceil(size / MOST_FEATURES) | 1 if {size} == {*others} else 1)
+                for size, *others in zip(shape, *(run[name] for run in runs[1:]), strict=True)
+            )
+            for name, shape in runs[0].items()
+            if math.prod(shape) > 4096 and all(len(run.get(name, ())) == len(shape) for run in runs)
+        }
+
+    def __call__(self, trial: Trial) -> dict[str, Any]:
+        self._running, self._busy = [Place(None)], False
+        self._seen: list[tuple[Any, str, Event, Any]] = []
+        self._calls: Counter[Any] = Counter()
+        # With gradients on there is a graph to follow, and Transformer layers call their parts.
+        self.output = self.caller(trial, self._watching(), with_grad=True)
+        self._record(None, "out", self.output, self._running[0])
+        # A cell that runs once for each step gets other names at another width: no match.
+        named = {f"{name} of {self._calls[site]}": rest for site, name, *rest in self._seen}
+        self.events = {f"output[{name!r}]": event for name, (event, _) in named.items()}
+        return {name: value for name, (_, value) in named.items()}
+
+    @contextmanager
+    def _watching(self) -> Iterator[None]:
+        # No backward pass will follow, so the graph need not keep its tensors.
+        forget: Any = saved_tensors_hooks(lambda tensor: None, lambda nothing: nothing)
+        with self.caller.watching(self._before, self._after), forget, self:
+            yield
+
+    def _before(self, module: nn.Module, args: Any, kwargs: Any) -> None:
+        self._calls[id(module)] += 1
+        self._record(id(module), "in", (args, kwargs), replace(self._running[-1], before=module))
+        self._running.append(Place(module))
+
+    def _after(self, module: nn.Module, args: Any, output: Any) -> None:
+        self._record(id(module), "out", output, self._running.pop())
+        self._running[-1] = replace(self._running[-1], after=module)
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        name = getattr(func, "__name__", "")
+        kind = "witness" if name in WITNESSES else KINDS.get(name)
+        if self._busy or kind is None:
+            return func(*args, **(kwargs or {}))
+        place, frame = self._running[-1], sys._getframe(1)
+        site = id(place.module), name, id(frame.f_code), frame.f_lasti
+        self._calls[site] += 1
+        # On the left, rotary positions turn the queries and keys, and yet the result is right.
+        if kind != "witness" and (kind, self.caller.side) != ("attention", "left"):
+            self._record(site, "in", args[:2] if kind == "attention" else args[:1], place)
+        result = func(*args, **(kwargs or {}))
+        if kind != "witness" or self._calls[site] <= MOST_WITNESSES:
+            self._record(site, "out", result, place, kind)
+        return result
+
+    def _record(self, site: Any, side: str, value: Any, place: Place, kind: str = "") -> None:
+        self._busy = True
+        for name, item in walk(value, f"{site} {side} {self._calls[site]}"):
+            data = item.data if isinstance(item, PackedSequence) else item
+            if isinstance(data, Tensor) and data.is_floating_point() and not data.is_nested:
+                event = Event(place, _origin(data), kind, self._running[-1].module)
+                self._seen.append((site, name, event, self._kept(name, item)))
+        self._busy = False
+
+    def _kept(self, name: str, item: Any) -> Any:
+        if self.thinning is None:  # its shape is all that is needed yet
+            return item.shape if isinstance(item, Tensor) else ()
+        if name in self.thinning and len(self.thinning[name]) == item.ndim:
+            item = item[self.thinning[name]]
+        return flatten(item)["output"]
+
+    def fed_into(self, output: str, stop_at: Collection[str]) -> set[str]:
+        """The values of the last call that ``output`` came from, other than by ``stop_at``."""
+        item = dict(walk(self.output)).get(output)
+        start = _origin(item.data if isinstance(item, PackedSequence) else item)
+        if start is None:
+            return set(self.events)
+        stops = {event.origin for name, event in self.events.items() if name in stop_at}
+        reached, waiting = {None, start}, [start]
+        while waiting:
+            for edge in waiting.pop()[0].next_functions:
+                if edge[0] is not None and edge not in reached:
+                    reached.add(edge)
+                    waiting += [] if edge in stops else [edge]
+        return {name for name, event in self.events.items() if event.origin in reached}
+
+
+def _origin(value: Any) -> tuple[Any, int] | None:
+    return (value.grad_fn, value.output_nr) if getattr(value, "grad_fn", None) else None
