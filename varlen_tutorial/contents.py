@@ -66,7 +66,7 @@ CHAPTERS = {
         "masked-attention": "Masked attention",
         "mask-conventions": "Two opposite conventions",
         "causal-masks": "Causal plus padding",
-        "left-padding": "Left padding and positions",
+        "positions": "Left padding and positions",
         "no-key": "Queries that see no key",
         "nested-tensors": "Attention with no padding",
     },
