@@ -49,3 +49,11 @@ def test_each_output_has_its_own_place():
 def test_a_fault_in_a_function_around_the_modules():
     rnn = gru()
     assert places(lambda x, n: rnn(x)[0][:, -1], floats()) == {"in your function, after rnn (GRU)"}
+
+
+def test_a_sort_undone_with_its_own_order_is_placed_even_if_fewer_rows_would_hide_it():
+    def run(m, x, n):
+        n, order = n.sort(descending=True)
+        return unpacked(m.rnn(packed(x[order], n, True))[0])[order]
+
+    assert places(Net(run, rnn=gru()), floats(5, 3, 6)) == {"in Net, before rnn (GRU)"}

@@ -42,7 +42,7 @@ class Locator:
         wanted.add(max(self.rows, key=lambda row: row.lengths[::-1]))
         rows = tuple(row for row in self.rows if row in wanted)
         before, after = leak.before, leak.after
-        if len(after.rows) <= len(self.rows):  # a crowd must stay one
+        if leak.change not in (Change.CROWD, Change.ORDER):  # these may need every row to show
             dropped = set(self.rows) - wanted
             before = replace(before, rows=tuple(x for x in before.rows if x not in dropped))
             after = replace(after, rows=tuple(x for x in after.rows if x not in dropped))

@@ -67,11 +67,11 @@ FIXES = {
         "mask. Let every query see itself, and check that the mask is not inverted.",
     ),
     "positions": (
-        "left-padding",
+        "positions",
         "The positions depend on the padded width. Work them out from each row's own length.",
     ),
     "positions, left": (
-        "left-padding",
+        "counted-positions",
         "The positions count the padding. Count real tokens only, with position_ids(mask), and "
         "give a pretrained model the result as its position_ids.",
     ),
@@ -81,7 +81,7 @@ FIXES = {
         "the lengths, as masked_mean does. Update them after any layer that changes the width.",
     ),
     "padding, left": (
-        "left-padding",
+        "pooling-either-side",
         "A mean, max, sum or softmax over time may be reading the padding: mask it, as masked_mean "
         "does. On the left, a row's first step is not at 0, and its last is at -1.",
     ),
