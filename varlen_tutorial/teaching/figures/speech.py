@@ -72,6 +72,7 @@ def alignments_figure(alignments: Mapping[str, Sequence[str]]) -> Figure:
         draw_grid(axes, grid, title=f'Spells "{target}"', column_names=frames, box_height=0.55)
         axes.set_ylim(most, 0)
         axes.tick_params(labeltop=True, labelbottom=False, labelsize=9)
+    figure.set_layout_engine("constrained", wspace=0.12)
     return figure
 
 
