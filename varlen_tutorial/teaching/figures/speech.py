@@ -18,8 +18,8 @@ def _draw_spectrogram(axes: Axes, features: Tensor) -> None:
     """Draw ``(frames, pitches)`` with time running to the right, darker where it is louder."""
     extent = (-0.5, len(features) - 0.5, 0, RATE / 2)
     values = features.detach().cpu().T
-    style = {"cmap": "Blues", "vmin": values.median().item(), "interpolation": "nearest"}
-    axes.imshow(values, origin="lower", aspect="auto", extent=extent, **style)
+    image = axes.imshow(values, "Blues", origin="lower", aspect="auto", extent=extent)
+    image.set(clim=(values.median().item(), None), interpolation="nearest")  # hiss is pale
     axes.set(ylim=(0, HIGHEST_PITCH_SHOWN), yticks=[0, 1000, HIGHEST_PITCH_SHOWN])
 
 
