@@ -27,6 +27,13 @@ parts:
     chapters:
       - file: notebooks/13_tokenizers
       - file: notebooks/14_generation
+      - file: notebooks/15_fine_tuning
+      - file: notebooks/16_no_padding
+  - caption: At work
+    numbered: 1
+    chapters:
+      - file: notebooks/17_speech
+      - file: notebooks/18_trainers
   - caption: Reference
     chapters:
       - file: book/setup

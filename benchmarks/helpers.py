@@ -1,7 +1,8 @@
-"""The helpers that promise an answer in a set time: the sampler, the checker and ``explain``."""
+"""The helpers that promise an answer in a set time: bucketing, the checker and ``explain``."""
 
 from collections.abc import Callable
 from functools import partial
+from itertools import count
 
 import torch
 from torch import Tensor, nn
@@ -9,6 +10,7 @@ from torch import Tensor, nn
 from benchmarks.settings import Settings
 from varlen_tutorial import (
     BucketBatchSampler,
+    bucket_stream,
     check_batch_invariance,
     explain,
     masked_mean,
@@ -43,6 +45,13 @@ def one_call_each(settings: Settings) -> Cases:
     samples = [torch.randint(50, (n,)) for n in ([3, 1] if settings.tiny else [12, 5, 20, 1, 9, 7])]
     traceback = f"Traceback (most recent call last):\n{FRAME * (million // len(FRAME))}{ERROR}"
 
+    shared = BucketBatchSampler(lengths, max_tokens=4096, rank=0, world_size=256)
+    epochs = count(1)  # a new one each time, since the sampler keeps its last plan
+
+    def stream() -> None:
+        rows = map(range, torch.as_tensor(lengths).tolist())
+        assert sum(map(len, bucket_stream(rows, max_tokens=4096))) == million
+
     def check(model: Classifier) -> None:
         assert check_batch_invariance(model, samples).ok != model.leaky
 
@@ -52,6 +61,8 @@ def one_call_each(settings: Settings) -> Cases:
     calls: dict[str, Callable[[], object]] = {
         "sampler, batch_size": lambda: list(BucketBatchSampler(lengths, batch_size=32)),
         "sampler, max_tokens": lambda: list(BucketBatchSampler(lengths, max_tokens=4096)),
+        "set_epoch, 256 ranks": lambda: shared.set_epoch(next(epochs)),
+        "bucket_stream": stream,
         "checker, sound model": partial(check, Classifier(leaky=False).to(settings.device)),
         "checker, leaky model": partial(check, Classifier(leaky=True).to(settings.device)),
         "explain": look_up,

@@ -4,9 +4,12 @@ import re
 
 import nbformat
 
+from book._tools.colab import without_install_cell
 from tests.building import ROOT
 
 NOTEBOOKS = {path.stem: nbformat.read(path, 4) for path in sorted(ROOT.glob("notebooks/*.ipynb"))}
+for notebook in NOTEBOOKS.values():
+    notebook.cells = without_install_cell(notebook.cells)
 
 
 def code_cells(notebook, tag=None):

@@ -9,6 +9,7 @@ from varlen_tutorial.diagnosis.errors import Explanation, explain
 from varlen_tutorial.diagnosis.invariance import Finding, InvarianceReport, check_batch_invariance
 from varlen_tutorial.loading.collate import Collate
 from varlen_tutorial.loading.sampler import BucketBatchSampler
+from varlen_tutorial.loading.stream import bucket_stream
 from varlen_tutorial.recurrent.fast import fast_rnn
 from varlen_tutorial.recurrent.run import run_rnn
 from varlen_tutorial.recurrent.states import final_hidden, merge_directions
@@ -31,6 +32,7 @@ __all__ = [
     "Masked",
     "Ordering",
     "Padded",
+    "bucket_stream",
     "check_batch_invariance",
     "concatenate",
     "explain",

@@ -85,6 +85,17 @@ CHAPTERS = {
         "no-pad-token": "No pad token",
         "decoder-classifier": "A decoder as a classifier",
     },
+    "15_fine_tuning": {},
+    "16_no_padding": {},
+    "17_speech": {
+        "time-last": "Time comes last",
+        "frames": "From samples to frames",
+        "ctc-lengths": "Two kinds of lengths",
+        "ctc-frames": "Too few frames",
+        "wav2vec2": "Why wav2vec2 changes with its batch",
+        "whisper": "Why Whisper pads to 30 seconds",
+    },
+    "18_trainers": {},
 }
 
 

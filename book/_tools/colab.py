@@ -33,6 +33,7 @@ def with_install_cell(notebook: NotebookNode, root: Path) -> list[NotebookNode]:
     if url:
         pretrained = loads_a_model(notebook) or "from transformers" in code_of(notebook)
         extras = "notebooks,transformers" if pretrained else "notebooks"
+        extras += ",lightning" if "import lightning" in code_of(notebook) else ""
         source = SOURCE.format(extras=extras, url=url, branch=branch)
         # The site leaves it out, and nbval has nothing to compare.
         tags = [TAG, "nbval-skip", "remove-cell"]

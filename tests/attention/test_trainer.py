@@ -8,25 +8,10 @@ from torch.testing import assert_close
 from transformers import Trainer, TrainingArguments
 
 from tests.attention.zoo import LABELS, ROWS, gradients, loss_alone, tiny_lm
-from varlen_tutorial import length_mask, pad, unpad
-from varlen_tutorial.attention.unpadded import unpadded_loss
+from tests.teaching.test_loading_chapters import definitions
 
-
-class UnpaddedTrainer(Trainer):
-    def compute_loss(self, model, inputs, return_outputs=False, num_items_in_batch=None):
-        rows = unpad(inputs["input_ids"], inputs["attention_mask"])
-        labels = unpad(inputs["labels"], inputs["attention_mask"])
-        total = unpadded_loss(model, rows, labels, reduction="sum")
-        # Trainer counts the labels of the whole step in all processes, then averages the processes.
-        loss = total * self.accelerator.num_processes / num_items_in_batch.clamp(min=1)
-        return (loss, {}) if return_outputs else loss
-
-
-def collate(samples):
-    input_ids, lengths = pad([sample["input_ids"] for sample in samples])
-    labels, _ = pad([sample["labels"] for sample in samples], padding_value=-100)
-    labels[:, :1] = -100  # nothing predicts a first token, yet Trainer counts it for some models
-    return {"input_ids": input_ids, "attention_mask": length_mask(lengths), "labels": labels}
+CHAPTER = definitions("16_no_padding", {"UnpaddedTrainer", "collate"}, Trainer=Trainer)
+UnpaddedTrainer, collate = CHAPTER["UnpaddedTrainer"], CHAPTER["collate"]
 
 
 @pytest.mark.filterwarnings("error:The rows run one at a time")

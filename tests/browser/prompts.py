@@ -5,9 +5,8 @@ import re
 import symtable
 from dataclasses import dataclass
 
-import nbformat
-
 from tests.building import ROOT
+from tests.chapters import NOTEBOOKS
 from varlen_tutorial.teaching import explorers
 
 WIDGET_CALL = re.compile(r"\b(\w+(?:Explorer|Panel))\(")
@@ -83,15 +82,15 @@ def used_names(cell):
 
 
 def places():
-    for path in sorted(ROOT.glob("notebooks/*.ipynb")):
+    for stem, notebook in NOTEBOOKS.items():
         text, cells = "", []
-        for cell in nbformat.read(path, 4).cells:
+        for cell in notebook.cells:
             if cell.cell_type == "markdown":
                 text = cell.source
                 continue
             cells = [*cells, cell.source]
             for widget in WIDGET_CALL.findall(cell.source):
-                yield Place(path.stem, widget, text, cells)
+                yield Place(stem, widget, text, cells)
     for path in sorted(ROOT.glob("book/*.md")):
         source = path.read_text("utf-8")
         for found in DIRECTIVE.finditer(source):

@@ -122,10 +122,10 @@ def padding(shown):
 
 @scenario("03_pack_sequence", "PackingExplorer")
 def packing(shown):
-    yield "Press **Next** a few times. When does the light jump back to the top row?"
+    yield "Press **Next** a few times. When does the ring jump back to the top row?"
     said = [shown.press("Next").says for _ in range(4)]
     assert [numbers(re.search(r"of row \d", each)[0])[0] for each in said] == [1, 2, 0, 1]
-    yield "Type the lengths `4, 1` to check your prediction."
+    yield "Type the lengths `4, 1` and press Enter, to check your prediction."
     data, by_torch = packed(shown.type("4, 1"))
     assert numbers(data) == by_torch.data.tolist() == [1, 5, 2, 3, 4]
     assert data == "1 5 2 3 4"

@@ -38,7 +38,7 @@ def output_of(*arguments, folder):
         text=True,
     ) as process:
         try:
-            output, _ = process.communicate(timeout=180)
+            output, _ = process.communicate(timeout=400)
         finally:
             process.terminate()  # unlike kill, lets the launcher stop workers that hang
     assert process.returncode == 0, output

@@ -67,7 +67,7 @@ def test_a_batch_of_width_zero_pools_to_zeros():
 
 
 @each_float
-@pytest.mark.parametrize("loss_fn", [F.mse_loss, nn.SmoothL1Loss(reduction="sum")])
+@pytest.mark.parametrize("loss_fn", [F.mse_loss, nn.L1Loss(reduction="sum")])
 @given(any_lengths.filter(any), poisons)
 def test_loss_equals_that_of_the_concatenated_rows(device, dtype, loss_fn, lengths, poison):
     pair = [poisoned_batch(lengths, (2,), poison, dtype=dtype, device=device) for _ in range(2)]

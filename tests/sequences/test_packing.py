@@ -43,8 +43,9 @@ def test_unpack_matches_torch(device, lengths, features, presorted, width):
     assert_same_values_and_gradients(found.data, expected, data)
 
 
-def test_map_packed_equals_the_layer_on_each_row():
-    rows, linear = [torch.randn(n, 2) for n in (2, 1, 4)], nn.Linear(2, 5)
+def test_map_packed_equals_the_layer_on_each_row(device):
+    rows = [torch.randn(n, 2).to(device) for n in (2, 1, 4)]
+    linear = nn.Linear(2, 5).to(device)
     found = unpack(map_packed(linear, pack(*pad(rows)))).data
     expected = pad([linear(row) for row in rows]).data
     assert_same_values_and_gradients(found, expected, list(linear.parameters()))

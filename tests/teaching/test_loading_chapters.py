@@ -7,13 +7,13 @@ import unicodedata
 from pathlib import Path
 
 import matplotlib.pyplot as plt
-import nbformat
 import pytest
 import torch
 from torch import nn
 from torch.testing import assert_close
 
 import varlen_tutorial
+from tests.chapters import NOTEBOOKS
 from varlen_tutorial import pad
 from varlen_tutorial.teaching.figures import loading, two_models
 
@@ -21,7 +21,7 @@ ROOT = Path(__file__).parents[2]
 
 
 def sources(chapter, kind):
-    cells = nbformat.read(ROOT / "notebooks" / f"{chapter}.ipynb", as_version=4).cells
+    cells = NOTEBOOKS[chapter].cells
     return "\n".join(cell.source for cell in cells if cell.cell_type == kind)
 
 

@@ -1,11 +1,12 @@
 """The chapter that trains two models, and its figures, on data that is not the corpus."""
 
-import nbformat
+from copy import deepcopy
+
 import pytest
 import torch
 from nbclient import NotebookClient
 
-from tests.building import ROOT
+from tests.chapters import NOTEBOOKS
 from varlen_tutorial.teaching.figures import two_models
 from varlen_tutorial.teaching.figures.display import figure_png
 
@@ -13,10 +14,11 @@ from varlen_tutorial.teaching.figures.display import figure_png
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
 
+@pytest.mark.slow
 def test_one_path_runs_the_whole_chapter_on_a_small_two_label_file(tmp_path):
     rows = [f"{word} {n};{label}" for n in range(10) for word, label in [("sí", "$_$"), ("no", 0)]]
     (tmp_path / "mine.csv").write_text("\n".join(["My texts", "Text;Label", *rows]), "cp1252")
-    notebook = nbformat.read(ROOT / "notebooks" / "09_two_models.ipynb", as_version=4)
+    notebook = deepcopy(NOTEBOOKS["09_two_models"])
     cells = [cell for cell in notebook.cells if cell.cell_type == "code"]
     cells[1].source = cells[1].source.replace('MY_FILE = r""', 'MY_FILE = r"mine.csv"')
 
