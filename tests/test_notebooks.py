@@ -13,7 +13,7 @@ import pytest
 import varlen_tutorial
 from tests.building import ROOT
 from tests.chapters import NOTEBOOKS, code_cells
-from varlen_tutorial.contents import CHAPTERS
+from varlen_tutorial.contents import CHAPTERS, SECTIONS
 
 each_notebook = pytest.mark.parametrize("notebook", NOTEBOOKS.values(), ids=NOTEBOOKS)
 REFRESH = "run `python run.py refresh`"
@@ -25,6 +25,7 @@ def outputs(notebook):
 
 def test_every_notebook_is_in_the_contents():
     assert [*CHAPTERS] == [*NOTEBOOKS]
+    assert [name for names in CHAPTERS.values() for name in names] == [*SECTIONS]  # each once
 
 
 @each_notebook

@@ -86,7 +86,7 @@ CHAPTERS = {
         "decoder-classifier": "A decoder as a classifier",
     },
     "15_fine_tuning": {},
-    "16_no_padding": {},
+    "16_no_padding": {"boundaries": "Three leaks"},
     "17_speech": {
         "time-last": "Time comes last",
         "frames": "From samples to frames",

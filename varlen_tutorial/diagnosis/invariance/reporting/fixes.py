@@ -91,7 +91,7 @@ FIXES = {
         "codebook, learns from the padding. Update it from data[mask] only.",
     ),
     "boundaries": (
-        "nested-tensors",
+        "boundaries",
         "The rows lie end to end with no boundaries, so each one reads the others. Keep attention "
         "within each row, start the positions again at each, and run an RNN or a convolution on "
         "the rows apart.",
