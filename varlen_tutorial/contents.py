@@ -39,11 +39,13 @@ CHAPTERS = {
         "round-trip": "The round trip",
         "lost-width": "The model that breaks at 135 of 200",
         "total-length": "The fix: total_length",
+        "shards": "Shards of one batch",
         "unpacking-traps": "Traps",
     },
     "06_restoring_labels": {
         "undoing-a-sort": "Undoing a sort",
         "restoring-states": "Restoring output and h_n",
+        "ordering-helpers": "The helpers",
     },
     "07_masks": {
         "pooling": "Pooling",
@@ -57,7 +59,9 @@ CHAPTERS = {
     "08_loading": {
         "default-collate": "What the default does",
         "collate-fn": "Write a collate_fn",
+        "collate-helper": "The helper: Collate",
         "bucketing": "Bucketing",
+        "sampler-habits": "Three things to remember",
         "chunks": "Long rows in chunks",
     },
     "09_two_models": {"training-loop": "One answer per row: which language?"},
@@ -70,8 +74,15 @@ CHAPTERS = {
         "no-key": "Queries that see no key",
         "nested-tensors": "Attention with no padding",
     },
-    "11_test_your_model": {"inconclusive": "Notes, and when it cannot tell"},
-    "12_speed": {},
+    "11_test_your_model": {
+        "checker": "The same in one call",
+        "inconclusive": "Notes, and when it cannot tell",
+        "explain": "When it raises instead",
+    },
+    "12_speed": {
+        "fast-rnn": "fast_rnn",
+        "compile": "torch.compile and export",
+    },
     "13_tokenizers": {
         "tokenizer-padding": "From text to a batch",
         "pooling-either-side": "Pooling on either side",
@@ -82,6 +93,8 @@ CHAPTERS = {
     "14_generation": {
         "left-padding": "Pad on the left",
         "counted-positions": "Positions need counting",
+        "generation-loop": "The loop by hand",
+        "cutting-the-result": "Cutting the result",
         "no-pad-token": "No pad token",
         "decoder-classifier": "A decoder as a classifier",
     },
