@@ -5,18 +5,38 @@ page's contents and the checks on links all see them.
 """
 
 import json
+import re
 from itertools import groupby
 from pathlib import Path
 from typing import Any
 
 from sphinx.application import Sphinx
 
-from varlen_tutorial.diagnosis.errors import catalogue, tracebacks
+from varlen_tutorial.contents import Section
+from varlen_tutorial.diagnosis.errors import (
+    catalogue,
+    evidence,
+    explanation,
+    own_errors,
+    tracebacks,
+)
 from varlen_tutorial.diagnosis.errors.catalogue import Entry
 from varlen_tutorial.diagnosis.errors.matching import best_match, ranked_wordings
-from varlen_tutorial.diagnosis.errors.wordings import GAP, NOT_COMPARED, Wording, squash
+from varlen_tutorial.diagnosis.errors.wordings import GAP, NOT_COMPARED, Wording
 
 PAGE = "book/errors"
+WORDING_FIELDS = (
+    "pattern",
+    "doubled",
+    "certain",
+    "generic",
+    "inside",
+    "line",
+    "unless",
+    "never_alone",
+    "needs_frames",
+    "weight",
+)
 
 FINDER = """\
 ```{raw} html
@@ -45,11 +65,11 @@ ENTRY = """\
 ```
 {not_reproduced}
 {cause_label}
-: {entry.cause}
+: {entry.cause}{when}
 
 Fix
 : {entry.fix}
-  See [chapter {entry.chapter}, *{entry.section.title}*](../notebooks/{entry.section.link}).
+  See {link}.
 
 <details><summary>Example and other wordings</summary>
 
@@ -88,15 +108,19 @@ def fill_page(app: Sphinx, docname: str, source: list[str]) -> None:
         source[0]
         .replace("<!-- error finder -->", FINDER)
         .replace("<!-- error entries -->", "\n".join(sections))
+        .replace("<!-- own errors -->", own_errors_markdown())
         .replace("<!-- error imports -->", f"```python\n{catalogue.IMPORTS}\n```")
     )
 
 
 def entry_markdown(entry: Entry) -> str:
-    match = best_match(entry.error)
-    proven = match is not None and match.entry is entry and match.wording.certain
+    match = best_match(tracebacks.final_error(entry.error))
+    proven = match is not None and match.verdict == "certain"
+    when = f' <span class="error-when">Suspect it if {entry.when}.</span>'
     return ENTRY.format(
         entry=entry,
+        when=when if entry.when else "",
+        link=link_to(entry.section),
         cause_label="Cause" if proven else "Possible cause",
         not_reproduced="\n*Not reproduced here: it needs a GPU.*\n" if entry.needs_cuda else "",
         on_a_gpu=" on a GPU" if entry.needs_cuda else "",
@@ -104,29 +128,51 @@ def entry_markdown(entry: Entry) -> str:
     )
 
 
+def own_errors_markdown() -> str:
+    items = [f"- For {one.subject}, {link_to(one.section)}" for one in own_errors.HELPERS]
+    return "\n".join([":::{container} own-errors", *items, ":::"])
+
+
+def link_to(section: Section) -> str:
+    return f"[chapter {section.chapter}, *{section.title}*](../notebooks/{section.link})"
+
+
 def wording_item(wording: Wording) -> str:
-    shown = {"n": "N", "same": "M", "*": "…"}
-    text = GAP.sub(lambda gap: shown.get(gap[1], gap[0].replace("|", " or ")), wording.text)
+    shown = {"n": "N", "few": "N", "many": "N", "*": "…"}
+    text = GAP.sub(
+        lambda gap: shown.get(gap[1], gap[0].replace("|", " or ") if "|" in gap[1] else gap[1]),
+        wording.text,
+    )
     note = f" (reported {wording.reported}; not reproduced here)" if wording.reported else ""
-    return f"- `` {text} ``{note}"
+    return f"- `` {text} ``{note}" if text else "- no message at all"
 
 
 def finder_rules() -> dict[str, Any]:
     """Everything that the page's script needs to give the answer that ``explain`` gives."""
     return {
-        "cleaning": tracebacks.CLEANING,
+        # JavaScript writes a group of the match as $1.
+        "cleaning": [
+            (old, re.sub(r"\\(\d)", r"$\1", new).replace(r"\n", "\n"))
+            for old, new in tracebacks.CLEANING
+        ],
         "patterns": tracebacks.PATTERNS,
         "messageLimit": tracebacks.MESSAGE_LIMIT,
+        "framesLimit": tracebacks.FRAMES_LIMIT,
+        "codeLimit": tracebacks.CODE_LIMIT,
         "notCompared": NOT_COMPARED.pattern,
+        "signs": evidence.SIGNS,
+        "entries": [entry.name for entry in catalogue.entries()],
         "wordings": [
-            {
-                "entry": entry.name,
-                "pattern": wording.pattern,
-                "raisedIn": squash(wording.raised_in),
-                "certain": wording.certain,
-            }
+            {"entry": entry.name, **{name: getattr(wording, name) for name in WORDING_FIELDS}}
             for entry, wording in ranked_wordings()
         ],
+        "raise": own_errors.RAISE,
+        "helpers": [
+            {"pattern": helpers.pattern, "advice": f"{helpers.title}. {own_errors.FIX}"}
+            for helpers in own_errors.HELPERS
+        ],
+        "doubt": explanation.DOUBT,
+        "undecided": f"{explanation.UNDECIDED}. {explanation.HOW_TO_CHOOSE}",
     }
 
 

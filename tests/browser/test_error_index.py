@@ -1,24 +1,30 @@
+from itertools import permutations
+
 import pytest
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
 from tests.diagnosis.errors import mistakes, pastes
 from tests.diagnosis.errors.running import example_error, mistake_error
+from varlen_tutorial import explain
 from varlen_tutorial.diagnosis.errors.catalogue import entries
-from varlen_tutorial.diagnosis.errors.matching import best_match
 
 ENTRIES = entries()
+LINKS = {entry.title: f"#error-{entry.name}" for entry in ENTRIES}
 AMBIGUOUS = "IndexError: index out of range in self"
+LIKELY = f"File 'model.py', line 9, in forward\n    F.embedding(ids, weight)\n{AMBIGUOUS}"
 
-# Gives each text to the box, and reads back the answer as [first word, linked entries].
+# Gives each text to the box, and reads back the answer as [first words, links].
 # The browser is spared drawing the texts, which takes far longer than answering them.
 ANSWERS = """texts => texts.map(text => {
     const box = document.getElementById("error-text");
     Object.defineProperty(box, "value", { value: text, configurable: true });
     box.dispatchEvent(new Event("input"));
     const status = document.getElementById("error-status");
-    const links = [...status.querySelectorAll("a")].map(link => link.hash);
-    return links.length ? [status.textContent.split(":")[0], links] : null;
+    const links = [...document.querySelectorAll("#error-status a, #error-answer > ul a")].map(
+        link => link.pathname === location.pathname ? link.hash : link.textContent
+    );
+    return links.length ? [status.textContent.split(/[:.]/)[0], links] : null;
 })"""
 
 
@@ -29,22 +35,28 @@ def index(page, site_url):
 
 
 def python_answer(text):
-    match = best_match(text)
-    if match is None:
+    found = explain(text)
+    if found is None:
         return None
-    links = [f"#error-{entry.name}" for entry in (match.entry, *match.others)]
-    return ["Found" if match.wording.certain else "Possibly", links]
+    if found.candidates:
+        return [found.title, [LINKS[title] for title in found.alternatives]]
+    if found.title in LINKS:
+        return ["Found" if found.certain else "Possibly", [LINKS[found.title]]]
+    return ["Found", [f"chapter {found.chapter}, {found.section}"]]
 
 
 def test_the_page_answers_as_explain_does(index):
     examples = [example_error(entry) for entry in ENTRIES if not entry.needs_cuda]
-    others = [mistake_error(snippet) for snippet in mistakes.UNRELATED + mistakes.LOOK_ALIKES]
+    snippets = [*mistakes.UNRELATED, *mistakes.LOOK_ALIKES, *mistakes.UNDECIDED, *mistakes.OWN]
+    others = [mistake_error(snippet) for snippet in snippets]
     errors = examples + mistakes.errors() + others
     texts = [entry.error for entry in ENTRIES] + pastes.DECOYS
+    for lines in permutations(["total / lengths", "x + y"]):
+        texts += [form.format(failing=lines[0], neighbour=lines[1]) for form in pastes.OTHER_FORMS]
     texts += [text for error in errors for text in (pastes.python_text(error), str(error))]
     for change in pastes.CHANGES.values():
         texts += [change(pastes.python_text(error)) for error in examples[::4]]
-    for error in examples[:9:4]:
+    for error in examples[::16]:
         texts += [pastes.pytest_text(error, style) for style in ("long", "short", "native")]
         texts.append(pastes.jupyter_text(error))
     for text, shown in zip(texts, index.evaluate(ANSWERS, texts), strict=True):
@@ -81,7 +93,7 @@ def test_it_works_from_disk_by_keyboard_alone(page, site):
     page.goto((site / "book" / "errors.html").as_uri())
     box, answer = page.get_by_label("Your traceback"), page.locator("#error-answer")
     box.focus()
-    page.keyboard.insert_text(AMBIGUOUS)
+    page.keyboard.insert_text(LIKELY)
     expect(answer.locator("dt").first).to_have_text("Possible cause")
     expect(answer.get_by_text("padding_idx=10")).to_be_visible()
 
@@ -102,6 +114,17 @@ def test_it_works_from_disk_by_keyboard_alone(page, site):
     expect(page.get_by_role("heading", name="The pad id is not in")).to_be_in_viewport()
 
 
+def test_a_common_message_is_answered_by_what_is_pasted_with_it(index):
+    index.fill("#error-text", AMBIGUOUS)
+    items = index.locator("#error-answer > ul > li")
+    expect(items).to_contain_text(
+        [one.when.replace("`", "") for one in explain(AMBIGUOUS).candidates]
+    )
+    index.fill("#error-text", f"File 'model.py', line 9, in forward\n    self.f(x)\n{AMBIGUOUS}")
+    expect(index.locator("#error-status")).to_contain_text("paste only its last line")
+    expect(items).to_have_count(0)
+
+
 def test_pasted_markup_stays_text(index):
     markup = "</textarea><img id='planted' src='x'><script>throw new Error('ran')</script>"
     for text, verdict in [(markup, "not in this index"), (f"{pastes.KNOWN} {markup}", "Found")]:
@@ -111,11 +134,13 @@ def test_pasted_markup_stays_text(index):
         expect(index.locator("#planted")).to_have_count(0)
 
 
-@pytest.mark.parametrize("scheme", ["light", "dark"])
-def test_an_answer_is_accessible(page, site_url, scheme):
+@pytest.mark.parametrize(
+    ("scheme", "text"), [("light", LIKELY), ("dark", LIKELY), ("dark", AMBIGUOUS)]
+)
+def test_an_answer_is_accessible(page, site_url, scheme, text):
     page.emulate_media(color_scheme=scheme)
     page.goto(f"{site_url}book/errors.html")
-    page.fill("#error-text", AMBIGUOUS)
+    page.fill("#error-text", text)
     # The answer is a copy of an entry. axe is slow to walk past all the others.
     page.eval_on_selector_all("section > section", "all => all.forEach(topic => topic.remove())")
     results = Axe().run(page, context="#error-finder")
@@ -124,7 +149,7 @@ def test_an_answer_is_accessible(page, site_url, scheme):
 
 def test_it_fits_a_phone_with_everything_unfolded(index):
     index.set_viewport_size({"width": 360, "height": 740})
-    index.fill("#error-text", AMBIGUOUS)
+    index.fill("#error-text", LIKELY)
     index.eval_on_selector_all("details", "all => all.forEach(details => details.open = true)")
     assert index.evaluate("document.documentElement.scrollWidth") <= 360
 

@@ -13,21 +13,22 @@ BY_ENTRY = {
     "ragged-array": [
         "np.asarray([[[1, 2]], [[3, 4], [5, 6]]], dtype=float)",
         "np.stack(rows)",
-        "np.vstack([np.ones(2), np.ones(3)])",
-        "torch.from_numpy(np.array([[1, 2], [3]], dtype=object))",
-        "default_collate([np.array([[1, 2], [3]], dtype=object)])",
+        "np.vstack([row[:, 0] for row in rows])",
+        "torch.from_numpy(np.array(tokens := [[1, 2], [3]], dtype=object))",
+        "default_collate([np.array(tokens := [[1, 2], [3]], dtype=object)])",
     ],
     "list-of-tensors": ["torch.Tensor(rows)", "torch.tensor([lengths, lengths[:2]])"],
     "stack-ragged": [
         "default_collate([(np.ones(12), 0), (np.ones(7), 1)])",
         "list(DataLoader(rows, batch_size=4, num_workers=1))",
-        "torch.stack([torch.ones(1, 800), torch.ones(1, 640)])",
+        "torch.stack([torch.ones(9, 3, 8, 8), torch.ones(5, 3, 8, 8)])",
+        "torch.stack([row[..., None] for row in rows])",
     ],
     "pad-needs-tensors": [
         "pad_sequence([np.ones(2), np.ones(3)])",
         "pack_sequence([[1, 2], [3]])",
         "pack_sequence([np.ones(2), np.ones(1)])",
-        "torch.stack([[1, 2], [3]])",
+        "torch.stack([row.tolist() for row in rows])",
     ],
     "no-rows": ["pack_sequence([])"],
     "pad-value-does-not-fit": [
@@ -43,7 +44,6 @@ BY_ENTRY = {
     "lengths-not-flat": [
         "pack(data[:1], lengths[:1].squeeze())",
         "pack(lengths=mask, enforce_sorted=False)",
-        "data.index_select(0, mask.long())",
     ],
     "lengths-and-rows-differ": [
         "pack(lengths=lengths[:3])",
@@ -64,44 +64,63 @@ BY_ENTRY = {
         "packed.data + packed",
     ],
     "packed-has-no-shape": ["packed.shape", "nn.BatchNorm1d(3)(packed)", "packed.mean(1)"],
-    "packed-sliced": ["pad_packed_sequence(packed)[:, 0]"],
+    "packed-sliced": ["pad_packed_sequence(packed)[:, 0]", "packed[0, 1]"],
     "batch-sizes-off-cpu": ["PackedSequence(packed.data, packed.batch_sizes.to('meta'))"],
     "nothing-to-unpack": ["pad_packed_sequence(make()(packed))", "pad_packed_sequence(rows)"],
     "pair-used-as-tensor": [
         "nn.Sequential(make(), nn.ReLU())(data)",
         "nn.Conv1d(3, 6, 1)(pad_packed_sequence(packed))",
         "pad_packed_sequence(packed).shape",
+        "output = make()(data); output.view(4, -1)",
+        "output = make()(data); nn.Linear(6, 2)(output)",
     ],
     "padded-used-as-tensor": [
         "from varlen_tutorial import pad; pad(rows).shape",
         "from varlen_tutorial import pad; nn.Conv1d(2, 2, 1)(pad(rows))",
     ],
     "narrower-than-mask": [
-        "data * mask",
+        "data * wide_mask[..., None]",
+        "(data * wide_mask[..., None]).sum(1) / lengths[:, None]",
+        "data[..., 0].masked_fill_(~wide_mask, 0)",
         "data[wide_mask]",
-        "torch.cat([data, torch.ones(4, 9, 1)], dim=-1)",
+        "torch.cat([unpacked, torch.ones(4, 9, 1)], dim=-1)",
         "torch.bmm(wide_mask[:, None].float(), data)",
     ],
     "narrower-than-targets": [
-        "F.nll_loss(data.flatten(0, 1), wide_mask.flatten().long())",
+        "F.nll_loss(unpacked.flatten(0, 1), wide_mask.flatten().long())",
         "F.binary_cross_entropy_with_logits(mask.float(), wide_mask.float())",
         "F.binary_cross_entropy(mask.float(), wide_mask.float())",
     ],
-    "reshaped-to-old-width": ["data.view(4, 9, 3)", "data.reshape(4, 9, 3)", "data.view(36, -1)"],
-    "layer-needs-fixed-width": ["nn.LayerNorm([9, 3])(data)"],
-    "state-restored-on-wrong-axis": ["make()(packed)[1].index_select(0, lengths.argsort())"],
+    "reshaped-to-old-width": [
+        "unpacked.view(4, 9, 3)",
+        "unpacked.reshape(4, 9, 3)",
+        "unpacked.view(36, -1)",
+    ],
+    "view-of-unpacked": ["output = data.transpose(0, 1); output.view(-1, 3)"],
+    "layer-needs-fixed-width": ["nn.LayerNorm([9, 3])(padded)"],
+    "state-restored-on-wrong-axis": [
+        "h_n = make()(packed)[1]; h_n.index_select(0, lengths.argsort())"
+    ],
     "input-size": ["nn.LSTMCell(5, 6)(data[:, 0])"],
     "input-dtype": ["nn.LSTM(3, 6)(data, (torch.zeros(1, 7, 6).double(),) * 2)"],
     "state-shape": ["nn.GRUCell(3, 6)(data[:, 0], torch.zeros(9, 6))"],
-    "state-pair": ["make()(pad_packed_sequence(packed))"],
+    "state-pair": [
+        "make()(pad_packed_sequence(packed))",
+        "gru = make(); output, (h, c) = gru(data)",
+        "gru = make(num_layers=3); output, (h, c) = gru(data)",
+        "gru = make(); output, h, c = gru(data)",
+    ],
     "pad-id-out-of-range": [
         "nn.Embedding(9, 3)(torch.tensor([9]))",
         "nn.Embedding(9, 3, padding_idx=9)",
+        "table = nn.Embedding(2, 3)\ntable(tokens := ids)",
+        "F.embedding(ids, torch.ones(2, 3))",
         "nn.EmbeddingBag(9, 3)(torch.tensor([[1, -1]]))",
     ],
     "float-ids": ["nn.Embedding(9, 3)(mask)", "nn.EmbeddingBag(9, 3)(mask.double())"],
     "pad-label-out-of-range": [
-        "F.nll_loss(data.transpose(1, 2), torch.full((4, 7), 3))",
+        "F.nll_loss(padded.transpose(1, 2), torch.full((4, 7), 3))",
+        "F.one_hot(tokens := ids, 2)",
         "F.one_hot(torch.tensor([1, -100]))",
         "F.binary_cross_entropy(mask.float(), mask.float() - 1)",
     ],
@@ -109,11 +128,12 @@ BY_ENTRY = {
     "classes-on-wrong-axis": ["F.nll_loss(data, mask.long())"],
     "index-at-length": [
         "data.gather(1, lengths.view(4, 1, 1))",
-        "data.gather(1, torch.full((4, 1, 1), -1))",
+        "data.gather(1, (lengths * 0 - 1).view(4, 1, 1))",
         "data.transpose(0, 1)[lengths, torch.arange(4)]",
         "data.index_select(1, lengths)",
     ],
-    "ctc-lengths": ["F.ctc_loss(data, mask[:, :1].long(), lengths, torch.ones(4).long())"],
+    "ctc-lengths": ["ctc(input_lengths=-lengths)"],
+    "ctc-batch-first": ["F.ctc_loss(data, mask[:, :1].long(), lengths, torch.ones(4).long())"],
     "mask-not-bool": [
         "data.masked_fill(mask[..., None].float(), 0)",
         "data.masked_select(mask[..., None].long())",
@@ -124,14 +144,14 @@ BY_ENTRY = {
     ],
     "mask-subtracted": ["mask - mask", "-mask"],
     "fill-overflows": ["data.bfloat16().masked_fill(~mask[..., None], -1e40)"],
-    "max-of-empty-row": ["data[:, :0].max(dim=1)", "data[0, :0].max()"],
+    "max-of-empty-row": ["padded[:, :0].max(dim=1)", "rows[0][:0].max()"],
     "shorter-than-kernel": [
         "nn.Conv2d(1, 6, (9, 3))(data[:, None])",
         "nn.MaxPool1d(9)(data.transpose(1, 2))",
         "nn.AvgPool1d(9)(data.transpose(1, 2))",
-        "data.unfold(1, 9, 1)",
+        "padded.unfold(1, 9, 1)",
     ],
-    "channels-first": ["nn.BatchNorm1d(3)(data)"],
+    "channels-first": ["nn.BatchNorm1d(3)(padded)"],
     "one-token-to-normalise": ["nn.InstanceNorm1d(3)(data[:, :1].transpose(1, 2))"],
     "key-padding-mask-shape": [
         "attend(key_padding_mask=wide_mask)",
@@ -147,6 +167,89 @@ BY_ENTRY = {
     "collate-lists": ["default_collate([{'ids': [1, 2]}, {'ids': [1]}])"],
     "collate-whole-samples": ["pad_sequence([{'ids': row} for row in rows])"],
     "batch-sampler-options": ["DataLoader(rows, batch_size=2, batch_sampler=[[0, 1]])"],
+    "collate-not-picklable": [
+        "def loader():\n"
+        "    return DataLoader(rows, collate_fn=lambda rows: rows, **options)\n"
+        "options = dict(num_workers=1, multiprocessing_context='spawn'); list(loader())",
+        "import pickle; pickle.loads(b'c__main__\\npad_collate\\n.')",
+    ],
+    "pad-scalars": [
+        "pad_sequence([1, 2])",
+        "pad_sequence(lengths)",
+        "pack_sequence(list(lengths))",
+    ],
+    "packing-compiled": ["torch.compile(make(), fullgraph=True, backend='eager')(data)"],
+    "batches-concatenated": ["torch.cat([padded, padded[:, :5]])", "torch.cat([mask, wide_mask])"],
+    "missing-feature-axis": [
+        "data * mask",
+        "data.masked_fill(~mask, 0)",
+        "data.masked_fill_(~mask, 0)",
+        "(data * mask[..., None]).sum(1) / mask.sum(1)",
+    ],
+    "mask-lacks-heads": [
+        "F.scaled_dot_product_attention(data, data, data, mask)",
+        "scores = torch.ones(4, 2, 7, 7); scores.masked_fill(mask == 0, -1e9)",
+        "scores = torch.ones(4, 2, 7, 7); scores.masked_fill_(mask == 0, -1e9)",
+    ],
+    "causal-hint-alone": ["encoder_layer().train()(torch.ones(4, 7, 4), is_causal=True)"],
+    "two-directions-into-linear": ["nn.Linear(6, 2)(make(bidirectional=True)(packed)[0].data)"],
+    "no-pad-token": [
+        "from transformers import DataCollatorForLanguageModeling as Collator\n"
+        "bare = tokenizer(); bare.pad_token = None; Collator(bare, mlm=False)([[1, 2], [1]])"
+    ],
+    "tensors-without-padding": [
+        "tokenizer()(['tea is', 'tea'], padding='max_length', max_length=3, return_tensors='pt')"
+    ],
+    "collator-gets-text": ["tokenizer().pad([{'text': 'tea'}])"],
+    "extra-batch-axis": [
+        "pretrained('Bert')(ids[:, None])",
+        "default_collate([tokenizer()(text, return_tensors='pt') for text in ('tea is', 'tea')])",
+    ],
+    "words-taken-for-a-pair": ["tokenizer()(['tea', None])"],
+    "stride-fills-the-window": [
+        "tokenizer()('tea is ready', truncation=True, max_length=4, stride=2)"
+    ],
+    "text-too-long": [
+        *(f"pretrained('{name}')(ids.repeat(1, 2))" for name in ("Bert", "DistilBert", "Roberta")),
+        "pretrained('Bert')(ids.repeat(1, 2), token_type_ids=ids.repeat(1, 2) * 0)",
+        "pretrained('GPT2', 'LMHeadModel').generate(ids, min_new_tokens=5, max_new_tokens=5)",
+        "positions = torch.ones(1, 5, 3); data + positions[:, :7]",
+    ],
+    "embedding-not-resized": [f"pretrained('{name}')(ids + 7)" for name in ("Bert", "Llama")],
+    "labels-not-per-token": [
+        "pretrained('Llama', 'ForCausalLM')(ids, labels=ids[:, :3].contiguous())",
+        "word_labels = ids[:, :5]; F.cross_entropy(data.flatten(0, 1), word_labels.flatten())",
+        "word_labels = ids[:, :5]; data.argmax(2) == word_labels",
+    ],
+    "batch-not-unpacked": [
+        "pretrained('Bert')(tokenizer()('tea', return_tensors='pt'))",
+        "pretrained('GPT2', 'LMHeadModel').generate(tokenizer()('tea', return_tensors='pt'))",
+    ],
+    "ctc-target-lengths": [
+        "ctc(targets=ids.flatten())",
+        "ctc(target_lengths=lengths[:2])",
+        "ctc(target_lengths=-lengths)",
+    ],
+    "ctc-lengths-not-integers": ["ctc(target_lengths=[1] * 4)", "ctc(target_lengths=lengths / 7)"],
+    "clips-with-time-last": [
+        "torch.stack([row.T for row in rows])",
+        "default_collate([torch.ones(1, 80, 31), torch.ones(1, 80, 20)])",
+    ],
+    "clip-shorter-than-window": ["torch.stft(torch.ones(100), 400, return_complex=True)"],
+    "spectrogram-narrower-than-kernel": [
+        "nn.Conv2d(1, 4, 3)(torch.ones(1, 1, 2, 80))",
+        "mels = torch.ones(1, 1, 5, 2); nn.Conv2d(1, 4, 3)(mels)",
+        "nn.MaxPool2d(2)(torch.ones(1, 1, 40, 1))",
+    ],
+}
+
+# The traceback shows sequences, and fits each of these entries as well as the others.
+UNDECIDED = {
+    "F.cross_entropy(data.flatten(0, 1), ids[:, :5].flatten())": [
+        "narrower-than-targets",
+        "labels-not-per-token",
+    ],
+    "padded + torch.ones(4, 9, 3)": ["narrower-than-mask", "missing-feature-axis", "text-too-long"],
 }
 
 # Made with nn.RNN, nn.GRU and nn.LSTM in turn, which often word them differently.
@@ -168,6 +271,7 @@ WITH_EVERY_CELL = {
         "make()(packed, state(1, 9, 6))",
         "make()(pack(enforce_sorted=False), state(1, 2, 6))",
     ],
+    "state-layers": ["make(num_layers=2)(data, state(1, 4, 6))"],
     "state-axes": ["make()(data, state(4, 6))", "make()(data[0], state(1, 4, 6))"],
     "state-not-detached": [
         "rnn = make(); output, carried = rnn(packed); output.data.sum().backward()\n"
@@ -186,6 +290,21 @@ WITH_AN_LSTM = {
     "input-size": ["make(1, 6)(pack(data[..., 0]))"],
 }
 
+# The package's own errors, and the name of the section that each should lead to.
+OWN = {
+    "vt.pad([])": "padding-helpers",
+    "vt.masked_mean(data, lengths + 9)": "pooling",
+    "vt.pack(data, lengths - 2)": "run-rnn",
+    "vt.restore_order(data, [0, 0, 1, 2])": "ordering-helpers",
+    "vt.run_rnn(make(), data, lengths[:2])": "run-rnn",
+    "vt.fast_rnn(make(), data, lengths[:2])": "fast-rnn",
+    "vt.varlen_attention(data, data, data, lengths)": "nested-tensors",
+    "list(DataLoader([(data,), (ids,)], 2, collate_fn=vt.Collate([0])))": "collate-helper",
+    "vt.BucketBatchSampler(lengths, max_tokens=3)": "bucketing",
+    "vt.check_batch_invariance(make(), [])": "checker",
+    "vt.explain(3)": "explain",
+}
+
 UNRELATED = [
     "1 / 0",
     "{}['lengths']",
@@ -199,7 +318,6 @@ UNRELATED = [
     "(1, 2)['a']",
     "(1, 2).dimension",
     "(1, 2).append(3)",
-    "[].size",
     "(3)()",
     "a, b = [1]",
     "a, b, c = range(9)",
@@ -246,6 +364,13 @@ LOOK_ALIKES = [
     "torch.ones(10).view(3, 4, 1)",
     "float(data)",
     "a, b = 'abc'",
+    "[].size",
+    "for x, y in [(1, 2, 3)]: pass",
+    "['cat', 'dog'][[0, 1]]",
+    "torch.zeros(10, 3)[10]",
+    "F.binary_cross_entropy_with_logits(torch.zeros(4, 1), torch.zeros(4))",
+    "fake = nn.Linear(2, 2)(torch.ones(2)).tanh().sum(); fake.backward(); fake.backward()",
+    "image, mask = torch.ones(3, 8, 8), torch.ones(8, 9); image * mask",
     "(1, 2)[0, 1]",
 ]
 

@@ -75,6 +75,20 @@ CHANGES = {
 KNOWN = "expected sequence of length 3 at dim 1 (got 2)"
 FRAME = 'Traceback (most recent call last):\n  File "train.py", line 9, in <module>\n'
 
+SIZES = (
+    "RuntimeError: The size of tensor a (8) must match the size of tensor b (3) "
+    "at non-singleton dimension 1"
+)
+# As IPython, Colab, rich and pytest show a line among its neighbours, and an earlier error.
+OTHER_FORMS = [
+    "Cell In[3], line 2, in step(x)\n      1 {neighbour}\n----> 2 {failing}\n\n" + SIZES,
+    "/tmp/ipython-input-7.py in <cell line: 0>()\n      1 {neighbour}\n----> 2 {failing}\n\n"
+    + SIZES,
+    "│ /home/a/train.py:9 in main │\n│    8 │ {neighbour} │\n│ ❱  9 │ {failing} │\n" + SIZES,
+    "        {neighbour}\n>       {failing}\nE       " + SIZES + "\n\ntest.py:2: RuntimeError",
+    FRAME + "    {neighbour}\nKeyError: 1\n" + FRAME + "    {failing}\n" + SIZES,
+]
+
 # Known words are in each of these, but not as the final error.
 DECOYS = [
     f'{FRAME}    check("{KNOWN}")\nNameError: name "check" is not defined',
@@ -106,4 +120,9 @@ HOSTILE_UNITS = [
     "ValueError: ",
     "must be ",
     "shape '[1, ",
+    ">    x\n",
+    "File a:1",
+    "a.py in f(",
+    "from user code: Traceback (",
+    "/",
 ]

@@ -11,6 +11,8 @@ from varlen_tutorial.diagnosis.errors.catalogue import IMPORTS
 BATCH = """
 from torch.utils.data import default_collate
 
+import varlen_tutorial as vt
+
 data, lengths = torch.randn(4, 7, 3), torch.tensor([7, 5, 2, 2])
 mask = torch.arange(7) < lengths[:, None]
 rows = [row[:length] for row, length in zip(data, lengths)]
@@ -32,7 +34,26 @@ def state(*shape, **options):
     zeros = torch.zeros(shape, **options)
     return (zeros, zeros) if Cell is nn.LSTM else zeros
 
-packed = pack()
+def tokenizer():
+    import transformers
+
+    words = "[PAD] [UNK] [CLS] [SEP] [MASK] tea is ready".split()
+    return transformers.BertTokenizer(vocab={word: i for i, word in enumerate(words)})
+
+def pretrained(name, head="Model"):
+    import transformers
+
+    config = getattr(transformers, f"{name}Config")(
+        vocab_size=9, hidden_size=4, num_hidden_layers=1, num_attention_heads=2,
+        intermediate_size=4, max_position_embeddings=8,
+    )
+    return getattr(transformers, name + head)(config).eval()
+
+def ctc(**changes):
+    arguments = dict(targets=ids[:, :2], input_lengths=lengths, target_lengths=lengths * 0 + 1)
+    return F.ctc_loss(data.transpose(0, 1).log_softmax(2), **arguments | changes)
+
+packed, padded, unpacked, ids = pack(), data, data, torch.full((4, 7), 2)
 """
 
 
@@ -52,7 +73,7 @@ def run(source):
 def error_from(source):
     try:
         run(source + "\n")
-    except Exception as error:
+    except BaseException as error:  # a tokenizer's panic is no Exception
         traceback.clear_frames(error.__traceback__)  # lets a DataLoader stop its worker
         return error
     raise AssertionError(f"This did not raise:\n{source}")

@@ -14,14 +14,19 @@ from tests.diagnosis.errors.running import example_error, mistake_error, run
 from varlen_tutorial import explain
 from varlen_tutorial.diagnosis.errors import catalogue
 from varlen_tutorial.diagnosis.errors.matching import best_match
+from varlen_tutorial.diagnosis.errors.tracebacks import final_error
 
 ENTRIES = catalogue.entries()
 every_entry = pytest.mark.parametrize("entry", ENTRIES, ids=lambda entry: entry.name)
 
 
-def without_counters(message):
-    """torch numbers the ragged axes j1, j2 and so on for as long as the process lives."""
-    return re.sub(r"\bj\d+", "j", message)
+def match_of(text):
+    return best_match(final_error(text))
+
+
+def lasting_part(message):
+    """Without torch's numbers for ragged axes, and whatever follows an address or a path."""
+    return re.split(" at 0x| in file ", re.sub(r"\bj\d+", "j", message))[0]
 
 
 @every_entry
@@ -30,9 +35,9 @@ def test_the_example_raises_the_message_in_the_catalogue(entry):
         run(f"{entry.setup}\n{entry.wrong}")  # the page says that a CPU accepts it
         return
     error = example_error(entry)
-    assert best_match(python_text(error)).entry is entry
+    assert match_of(python_text(error)).entries == (entry,)
     if ON_PINNED_TORCH:
-        assert without_counters(f"{type(error).__name__}: {error}") == without_counters(entry.error)
+        assert lasting_part(f"{type(error).__name__}: {error}") == lasting_part(entry.error)
 
 
 @every_entry
@@ -47,8 +52,8 @@ def test_the_fix_gives_the_shape_in_its_comment(entry):
 @every_entry
 def test_the_message_alone_leads_to_its_entry(entry):
     for text in (entry.error, entry.error.partition(": ")[2]):
-        match = best_match(text)
-        assert entry in (match.entry, *match.others)
+        candidates = match_of(text).entries
+        assert entry in candidates and len(candidates) <= 5
 
 
 @every_entry
@@ -66,6 +71,8 @@ def test_the_entry_fits_the_book(entry):
     assert max(map(len, code.splitlines())) <= 88
     # "possibly" goes in front of the cause, and puts its first letter in lower case.
     assert re.match(r"`|[A-Z][a-z]* ", entry.cause)
+    can_be_a_candidate = any(one.needs_frames and not one.never_alone for one in entry.wordings)
+    assert entry.when or not can_be_a_candidate
     helpers = re.findall(r"[Tt]he book's `~?(\w+)", entry.fix)
     assert set(helpers) <= set(varlen_tutorial.__all__)
 
@@ -79,9 +86,8 @@ def test_every_topic_file_is_read_and_no_name_is_used_twice():
 @pytest.mark.skipif(not ON_PINNED_TORCH, reason="another torch raises other wordings")
 def test_each_wording_is_raised_here_or_marked_as_reported():
     errors = [example_error(entry) for entry in ENTRIES if not entry.needs_cuda]
-    errors += mistakes.errors() + [mistake_error(snippet) for snippet in mistakes.LOOK_ALIKES]
-    texts = [text for error in errors for text in (python_text(error), str(error))]
-    raised = {match.wording for match in map(best_match, texts) if match}
+    errors += mistakes.errors() + [mistake_error(snippet) for snippet in mistakes.UNDECIDED]
+    raised = {wording for error in errors for _, wording in match_of(python_text(error)).hits}
     claimed = {wording for entry in ENTRIES for wording in entry.wordings if not wording.reported}
     if not torch.backends.mkldnn.is_available():
         claimed = {wording for wording in claimed if "mkldnn" not in wording.text}

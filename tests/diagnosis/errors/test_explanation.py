@@ -8,6 +8,9 @@ from varlen_tutorial import explain
 from varlen_tutorial.diagnosis.errors.catalogue import entries
 
 TITLES = {entry.name: entry.title for entry in entries()}
+NOT_LONG = "expected scalar type Long but found Float"
+TWO_DEVICES = "Expected all tensors to be on the same device, but found at least two devices"
+INDEX_ON_GPU = "indices should be either on cpu or on the same device as the indexed tensor (cpu)"
 
 
 @pytest.mark.parametrize(("name", "snippet", "cell"), mistakes.cases())
@@ -23,11 +26,47 @@ def test_an_unrelated_error_is_unknown(snippet):
 
 
 @pytest.mark.parametrize("snippet", mistakes.LOOK_ALIKES)
-def test_words_that_other_mistakes_share_give_only_a_guess(snippet):
+def test_a_common_message_needs_a_sign_of_sequences(snippet):
     error = mistake_error(snippet)
-    for found in (explain(error), explain(str(error))):
-        assert found.certain is False
-        assert "possibly" in found.cause
+    assert explain(error) is None
+    alone = explain(str(error))
+    assert alone is None or (alone.candidates and not alone.certain)
+
+
+@pytest.mark.parametrize(("snippet", "names"), mistakes.UNDECIDED.items())
+def test_evidence_that_fits_several_entries_favours_none(snippet, names):
+    found = explain(mistake_error(snippet))
+    assert found.alternatives == tuple(TITLES[name] for name in names)
+    assert found.title not in TITLES.values()
+
+
+def test_a_common_message_alone_gets_its_candidates_and_how_to_tell_them_apart():
+    found = explain(
+        "The size of tensor a (7) must match the size of tensor b (5) at non-singleton dimension 1"
+    )
+    assert not found.certain and found.title not in TITLES.values()
+    assert TITLES["narrower-than-mask"] in found.alternatives
+    assert found.alternatives == tuple(one.title for one in found.candidates)
+    printed = " ".join(str(found).split())
+    for one in found.candidates:
+        assert one.title in found.cause and one.when in found.fix
+        assert all(part in printed for part in (one.title, one.when, one.fix, one.section))
+
+
+@pytest.mark.parametrize(("got", "doubled"), [(32, True), (320, False), (48, False), (8, False)])
+def test_the_sizes_are_evidence(got, doubled):
+    found = explain(mistake_error(f"output = torch.ones(4, {got}); nn.Linear(16, 5)(output)"))
+    assert (found and found.title) == (TITLES["two-directions-into-linear"] if doubled else None)
+
+
+def test_the_names_of_folders_and_of_torchs_own_variables_are_no_evidence():
+    text = (
+        'File "/home/lstm/tokens/train.py", line 3, in step\n    self.layer(x)\n'
+        'File "/lib/site-packages/torch/nn/functional.py", line 9, in f\n    g(x, lengths)\n'
+        "RuntimeError: running_mean should contain 7 elements not 3"
+    )
+    assert explain(text) is None
+    assert explain(text.replace("layer(x)", "layer(tokens)")).title == TITLES["channels-first"]
 
 
 @pytest.mark.parametrize(
@@ -48,7 +87,8 @@ def test_words_that_other_mistakes_share_give_only_a_guess(snippet):
     ],
 )
 def test_messages_from_a_gpu_or_an_older_torch(name, message):
-    assert explain(message).title == TITLES[name]
+    found = explain(message)
+    assert TITLES[name] in (found.title, *found.alternatives)
 
 
 def test_an_error_wrapped_by_a_worker():
@@ -85,7 +125,7 @@ def test_an_exception_of_any_class_or_in_a_group():
     assert explain(ExceptionGroup("two tasks", [caught.value])) == explain(KNOWN)
 
 
-@pytest.mark.parametrize("message", [KNOWN, "index out of range in self"])
+@pytest.mark.parametrize("message", [KNOWN, "Target -1 is out of bounds."])
 def test_it_reads_the_same_printed_and_in_a_notebook(message):
     found = explain(message)
     assert pretty(found) == repr(found) == str(found)
@@ -93,7 +133,6 @@ def test_it_reads_the_same_printed_and_in_a_notebook(message):
     words = " ".join(str(found).split())
     for part in (found.title, found.cause, found.fix, f"chapter {found.chapter}", found.section):
         assert part in words
-    assert all(title in words for title in found.alternatives)
     assert ("possibly" in words.lower()) is not found.certain
 
 
@@ -104,18 +143,17 @@ def test_other_arguments_are_refused(value):
 
 
 @pytest.mark.parametrize(
-    ("line", "found", "about_labels"),
+    ("name", "line", "message"),
     [
-        ("return torch._C._nn.cross_entropy_loss(", "Float", True),
-        ("return torch._C._nn.nll_loss_nd(", "Double", True),
-        ("loss = criterion(logits, labels)", "Int", True),
-        ("loss = torch.bmm(mask, data)", "Float", False),
+        ("float-labels", "criterion(logits.view(-1, 5), tags.view(-1))", NOT_LONG),
+        (None, "torch.bmm(mask, data)", NOT_LONG),
+        ("mask-on-cpu", "(output * mask).sum(1)", TWO_DEVICES),
+        ("index-on-other-device", "output.gather(1, lengths - 1)", TWO_DEVICES),
+        (None, "self.fc(x)", TWO_DEVICES),
+        ("index-on-other-device", "lengths[order]", INDEX_ON_GPU),
+        (None, "boxes[keep]", INDEX_ON_GPU),
     ],
 )
-def test_an_older_torchs_words_for_labels_are_not_read_into_a_product(line, found, about_labels):
-    explanation = explain(
-        "Traceback (most recent call last):\n"
-        f'  File "train.py", line 9, in step\n    {line}\n'
-        f"RuntimeError: expected scalar type Long but found {found}"
-    )
-    assert (explanation and explanation.title) == (TITLES["float-labels"] if about_labels else None)
+def test_the_line_decides_for_a_message_from_a_gpu_or_an_older_torch(name, line, message):
+    found = explain(f'  File "train.py", line 9, in step\n    {line}\nRuntimeError: {message}')
+    assert (found and found.title) == TITLES.get(name)

@@ -7,8 +7,15 @@ from varlen_tutorial import explain
 from varlen_tutorial.diagnosis.errors.catalogue import entries
 
 ON_CPU = [entry for entry in entries() if not entry.needs_cuda]
-# One of each: raised in the reader's code, known only by its frame, and deep inside torch.
-NAMES = ("ragged-lists", "ragged-on-another-axis", "layer-needs-fixed-width", "stack-ragged")
+# Known by their words, by a file, or by a line; raised by the reader's code or by a library's.
+NAMES = (
+    "ragged-lists",
+    "ragged-on-another-axis",
+    "layer-needs-fixed-width",
+    "stack-ragged",
+    "missing-feature-axis",
+    "text-too-long",
+)
 some_entries = pytest.mark.parametrize(
     "entry", [entry for entry in ON_CPU if entry.name in NAMES], ids=lambda entry: entry.name
 )
@@ -52,6 +59,13 @@ def test_a_pytest_report(entry, style):
 )
 def test_the_message_in_other_surroundings(text):
     assert explain(text) == explain(KNOWN)
+
+
+@pytest.mark.parametrize("paste", pastes.OTHER_FORMS)
+def test_only_the_failing_line_is_evidence(paste):
+    found = explain(paste.format(failing="total / lengths", neighbour="x + positions"))
+    assert found.title == "The mask or the lengths lack a feature axis"
+    assert explain(paste.format(failing="x + y", neighbour="total / lengths")) is None
 
 
 @pytest.mark.parametrize("text", ["", " \n", "RuntimeError", *pastes.DECOYS])

@@ -1,7 +1,8 @@
 """The errors the book knows. ``explain`` and the error index page both read them from here.
 
 Each file in ``topics/`` is a section of that page, and each ``[entries.NAME]`` table in it
-has the fields of an ``Entry``. The tests run every entry's code.
+has the fields of an ``Entry``. A file's own ``setup``, if it has one, goes in front of each
+entry's. The tests run every entry's code.
 """
 
 import tomllib
@@ -23,6 +24,9 @@ TOPIC_FILES = (
     "masks",
     "loading",
     "attention",
+    "tokenizers",
+    "pretrained_models",
+    "speech",
 )
 
 # What every example takes for granted.
@@ -43,7 +47,7 @@ from torch.utils.data import DataLoader"""
 
 @dataclass(frozen=True)
 class Entry:
-    """One mistake, with every way that torch is known to report it."""
+    """One mistake, with every way that it is known to be reported."""
 
     name: str
     topic: str
@@ -56,6 +60,7 @@ class Entry:
     error: str
     right: str  # after ``setup``, ends in a tensor of the shape in its last comment
     wordings: tuple[Wording, ...]
+    when: str = ""  # follows "if", and tells it from other mistakes with the same message
     needs_cuda: bool = False  # on a CPU, ``wrong`` does not raise
 
     @property
@@ -73,5 +78,6 @@ def entries() -> tuple[Entry, ...]:
         for name, fields in topic["entries"].items():
             wordings = tuple(Wording(**wording) for wording in fields.pop("wordings"))
             fields["section"] = SECTIONS[fields["section"]]
+            fields["setup"] = (topic.get("setup", "") + fields.get("setup", "")).strip()
             found.append(Entry(name, topic["title"], wordings=wordings, **fields))
     return tuple(found)

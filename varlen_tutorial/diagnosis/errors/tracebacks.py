@@ -1,4 +1,4 @@
-"""Find the final error in whatever a reader pasted.
+"""Find the final error, and the frames that led to it, in whatever a reader pasted.
 
 The error index page takes the same steps in book/_static/error_index.js, with the regular
 expressions below. So they use only syntax that JavaScript shares, and each takes linear time.
@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from varlen_tutorial.diagnosis.errors.wordings import squash
 
-# Applied in order. They leave plain ASCII lines with nothing in front of the traceback.
+# Applied in order. They leave plain ASCII lines, with every frame headed as Python heads it.
 CLEANING = (
     (r"\r\n?", "\n"),
     # Colours, also when the escape character was spelt out or lost on the way.
@@ -18,9 +18,25 @@ CLEANING = (
     (r"[\u2018\u2019\u201c\u201d\x22]", "'"),
     (r"[\u2010-\u2015\u2212]", "-"),
     (r"[\t\u00a0]", " "),
+    (r"\u2771", "->"),  # rich's mark for the failing line
     (r"[^\n -~]+", ""),
+    # pytest's long style names the file after the failing line.
+    (r"^> {3}(.*)\n((?:(?:[E ].*)?\n){0,500})([^ \n]{1,300}\.py:\d+:) ?\w*$", r"\3 in _\n \1\n\2"),
     # torchrun's ranks, and the margin of an e-mail or an exception group.
     (r"^(?:\[(?:rank|default)\d{1,6}\]: ?|> | {0,8}\| ){1,4}", ""),
+    # A frame as IPython heads it, and as old IPython, pytest and rich do.
+    (
+        r"^ *(?:File (?=[^'\n]{1,300}:\d)([^'\n]{1,300}?):\d+|Cell In ?\[\d+\], line \d+)"
+        r"(?:, in ([\w.<>]+).*| *)$",
+        r"File '\1', line 1, in \2",
+    ),
+    (
+        r"^ *([^ \n]{1,300}\.py|<ipython-input-[\w-]{1,40}>)(?::\d{1,9}:?)? in ([\w<>]+)"
+        r"(?:\(.*\)$)?",
+        r"File '\1', line 1, in \2",
+    ),
+    # torch.compile ends its message with frames of its own.
+    (r"from\s{1,9}user\s{1,9}code:[\s\S]*?(?=Traceback \(|(?![\s\S]))", ""),
 )
 
 PATTERNS = {
@@ -28,47 +44,59 @@ PATTERNS = {
     "launcher": r"\.(?:ChildFailedError|CalledProcessError):",
     "start": r"Traceback \(most recent call last\)",
     "pytest_margin": r"^E(?: {3,}|$)",
-    "pytest_frame": r"^[^ \n]{1,300}\.py:\d{1,9}: (?:in \w|\w{0,60}Error$)",
-    # As Python, IPython, old IPython and rich print a frame.
-    "frame": (
-        r"(?:^ *)?File '[^'\n]{1,300}', line \d|^ *(?:File [^ \n]{0,300}[/\\]|Cell In ?\[\d"
-        r"|<ipython-input-|[^ \n]{1,300}\.py(?::\d{1,9}:?)? in [\w<])"
-    ),
-    # Python indents the code under a frame; IPython and rich number it.
+    "pytest_kept": r"^File '.*\n.*|^___.*|^(?:During handling|The above exception).*",
+    "frame": r"(?:^ *)?File '[^'\n]{0,300}', line \d",
+    # Python indents the code under a frame. IPython and rich number it, with its neighbours.
     "numbered": r"^[ >-]*(?:$|\d+(?: |$))",
-    "error_name": (r"(?:\wError|Exception) ?:|^[\w.]{0,80}(?:Error|Exception|Interrupt|Exit) *$"),
-    "message_end": r"\n *(?:\n|[-=]{3})",
+    "neighbour": r"^ *\d+(?: .*)?$",
+    "error_name": (
+        r"(?:\wError|Exception|\.Unsupported) ?:"
+        r"|^[\w.]{0,80}(?:Error|Exception|Interrupt|Exit) *$"
+    ),
+    "message_end": r"\n *(?:\n(?![\n ]{0,9}Explanation:)|[-=]{3})",
+    # These two are for text with no spaces, in which it cannot matter where a line was wrapped.
+    "earlier_error_end": r"(?<!original)traceback\(most|duringhandlingof|theaboveexception|___test",
+    "frame_head": r"file'([^']{0,300})',line\d+(?:,in)?",
 }
 
 # Every known wording lies within this many characters of a message's start or end.
 MESSAGE_LIMIT = 2000
+# How much is read of the frames' text, from its end, and of each frame's code, from its start.
+FRAMES_LIMIT, CODE_LIMIT = 50_000, 400
+
+
+class Frame(NamedTuple):
+    """One call in a traceback, in lower case and without spaces."""
+
+    path: str
+    code: str  # the function's name, and then the line that it had reached
 
 
 class FinalError(NamedTuple):
-    """The last error of a traceback, squashed for comparison."""
+    """The last error of a traceback."""
 
-    message: str
-    frame: str  # the innermost frame, or "" if the text has none
+    message: str  # squashed for comparison
+    frames: tuple[Frame, ...]  # the outermost first; none if the text is only a message
 
 
 def final_error(text: str) -> FinalError:
-    """Pick out the last error and its frame, leaving earlier errors and quoted code behind."""
+    """Pick out the last error and its frames, leaving earlier errors behind."""
     for pattern, replacement in CLEANING:
         text = re.sub(pattern, replacement, text, flags=re.MULTILINE)
     text = _without_pytest(_without_launcher(text))
 
-    frame = ""
-    if last_frame := _last("frame", text):
-        frame, text = _split_frame(text[last_frame.start() :])
     # The error comes straight after its frames. In a log with no frames, the last one counts.
+    frame = _last("frame", text)
+    start = frame.start() + _frame_size(text[frame.start() :]) if frame else 0
+    before, text = text[:start], text[start:]
     if name := _pattern("error_name").search(text) if frame else _last("error_name", text):
-        frame += text[: name.start()] if frame else ""
+        before += text[: name.start()]
         text = _pattern("message_end").split(text[name.end() :].lstrip(), maxsplit=1)[0]
 
     message = squash(text)
     if len(message) > 2 * MESSAGE_LIMIT:
         message = message[:MESSAGE_LIMIT] + message[-MESSAGE_LIMIT:]
-    return FinalError(message, squash(frame))
+    return FinalError(message, _frames(before[-FRAMES_LIMIT:]))
 
 
 def _without_launcher(text: str) -> str:
@@ -78,7 +106,7 @@ def _without_launcher(text: str) -> str:
 
 
 def _without_pytest(text: str) -> str:
-    """Of a pytest report, keep the last frame and the last run of lines marked E."""
+    """Of a pytest report, keep the last run of lines marked E, and the frames before it."""
     margin, lines = _pattern("pytest_margin"), text.split("\n")
     marked = [number for number, line in enumerate(lines) if margin.match(line)]
     if not marked:
@@ -87,20 +115,27 @@ def _without_pytest(text: str) -> str:
     while first and margin.match(lines[first - 1]):
         first -= 1
     error = [margin.sub("", line) for line in lines[first : marked[-1] + 1]]
-    frame = _last("pytest_frame", text)
-    return "\n".join([f"File '{frame[0]}', line 1", *error] if frame else error)
+    return "\n".join([*_pattern("pytest_kept").findall("\n".join(lines[:first])), *error])
 
 
-def _split_frame(text: str) -> tuple[str, str]:
-    """Split text whose first line is a frame into the frame with its code, and what follows."""
+def _frame_size(text: str) -> int:
+    """How much of a text that starts with a frame is that frame and its code."""
     lines = text.rstrip().split("\n")
     if len(lines) == 1:  # a whole traceback on one line, or one that was cut short
-        return text, text if _last("error_name", text) else ""
+        return 0 if _last("error_name", text) else len(text)
     indented, numbered = " " * (len(lines[0]) - len(lines[0].lstrip()) + 1), _pattern("numbered")
     end = 1
     while end < len(lines) and (lines[end].startswith(indented) or numbered.match(lines[end])):
         end += 1
-    return "\n".join(lines[:end]), "\n".join(lines[end:])
+    return len("\n".join(lines[:end]))
+
+
+def _frames(text: str) -> tuple[Frame, ...]:
+    text = "".join(_pattern("neighbour").sub("", text).lower().replace("\\", "/").split())
+    parts = _pattern("frame_head").split(_pattern("earlier_error_end").split(text)[-1])
+    return tuple(
+        Frame(path, code[:CODE_LIMIT]) for path, code in zip(parts[1::2], parts[2::2], strict=True)
+    )
 
 
 def _pattern(name: str) -> re.Pattern[str]:

@@ -1,8 +1,10 @@
 """One wording of an error message, and how it becomes a regular expression.
 
-A wording is torch's own text with gaps in it:
+A wording is a library's own text with gaps in it:
 
-- ``{n}`` is a number, and ``{same}`` is a number that is the same both times;
+- ``{n}`` is a number, ``{few}`` is one below 10, and ``{many}`` is one that is not;
+- a capital, such as ``{B}``, is a number that is the same wherever that capital stands;
+- ``{2H}`` is twice the ``{H}`` that follows it;
 - ``{a|b}`` is one of the choices;
 - ``{*}`` is any short stretch of text.
 
@@ -15,6 +17,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 GAP = re.compile(r"\{([^}]*)\}")
+# Every repeat is bounded, so no message can make a search slow.
+FREE_GAPS = {"n": r"\d{1,20}", "few": r"\d", "many": r"\d{2,20}", "*": ".{0,60}?"}
 NOT_COMPARED = re.compile(r"[^A-Za-z0-9()\[\],'-]+")
 
 
@@ -25,38 +29,62 @@ def squash(text: str) -> str:
 
 @dataclass(frozen=True)
 class Wording:
-    """Words that point to one entry of the catalogue."""
+    """Words that point to one entry of the catalogue, and what the traceback must show too.
+
+    The three conditions are regular expressions, for text in lower case and with no spaces.
+    """
 
     text: str
     certain: bool = False  # no other mistake gives these words
-    raised_in: str = ""  # they count only if the traceback's last frame holds this
+    generic: bool = False  # they count only if the frames show some sign of sequences
+    inside: str = ""  # a file that the call went through
+    line: str = ""  # something in the failing line, or in its function's name
+    unless: str = ""  # something that is in neither
+    never_alone: bool = False  # so common that, with no frames, they suggest nothing
     reported: str = ""  # where others met them, if our tests cannot raise them
+
+    @property
+    def needs_frames(self) -> bool:
+        return bool(self.generic or self.inside or self.line)
+
+    @property
+    def weight(self) -> int:
+        """How strong the evidence is when the words and the conditions all fit."""
+        proof = self.certain and self.needs_frames
+        return 8 * proof + 4 * bool(self.inside) + 2 * bool(self.line) + (not self.generic)
+
+    @property
+    def doubled(self) -> bool:
+        return "{2H}" in self.text
 
     @cached_property
     def pattern(self) -> str:
         """The regular expression, in the syntax that Python and JavaScript share."""
-        pattern = ""
+        pattern, names = "", list[str]()
         for position, piece in enumerate(GAP.split(self.text.strip("'"))):
-            pattern += _gap(piece, pattern) if position % 2 else _literal(piece)
+            pattern += _gap(piece, names) if position % 2 else _literal(piece)
         # A name or a number must not be part of a longer one: 'list' is not 'ModuleList'.
         if self.text.startswith("'"):
             pattern = "(?<![a-z0-9])" + pattern
         if self.text.endswith("'"):
             pattern += "(?![a-z0-9])"
-        return pattern + r"(?!\d)" if self.text.endswith("}") else pattern
+        return pattern + r"(?!\d)" if self.text.endswith("}") else pattern or "^$"
+
+    def is_in(self, message: str) -> bool:
+        found = re.search(self.pattern, message)
+        return found is not None and (not self.doubled or int(found[1]) == 2 * int(found[2]))
 
 
 def _literal(text: str) -> str:
     return re.escape(squash(text)).replace("'", "'?")
 
 
-def _gap(gap: str, pattern_so_far: str) -> str:
-    # Every repeat is bounded, so no message can make a search slow.
-    number = r"\d{1,20}"
-    if gap == "n":
-        return number
-    if gap == "same":
-        return r"\1" if f"({number})(?!" in pattern_so_far else rf"({number})(?!\d)"
-    if gap == "*":
-        return ".{0,60}?"
-    return "(?:" + "|".join(_literal(choice) for choice in gap.split("|")) + ")"
+def _gap(gap: str, names: list[str]) -> str:
+    if gap in FREE_GAPS:
+        return FREE_GAPS[gap]
+    if "|" in gap:
+        return "(?:" + "|".join(_literal(choice) for choice in gap.split("|")) + ")"
+    if gap in names:
+        return rf"(?:\{names.index(gap) + 1})"
+    names.append(gap)
+    return rf"({FREE_GAPS['n']})(?!\d)"
