@@ -85,7 +85,7 @@ def test_every_entry_shows_its_exact_message_its_code_and_its_chapter(index, sit
     for entry, (blocks, link, marked) in zip(ENTRIES, shown, strict=True):
         assert blocks == [entry.error, f"{entry.setup}\n\n{entry.wrong}", entry.right]
         assert link.startswith(f"../notebooks/{entry.chapter:02}_")
-        assert (site / "book" / link).is_file()
+        assert (site / "book" / link.partition("#")[0]).is_file()
         assert marked == any(wording.reported for wording in entry.wordings)
 
 

@@ -102,6 +102,7 @@ LESSONS = {
     "ctc-target-lengths": "CTC",
     "ctc-lengths-not-integers": "CTC",
     "ctc-blank": "CTC",
+    "ctc-half-precision": "CTC",
     "ctc-too-few-frames": "CTC",
     "clips-with-time-last": "This is the place to pad",
     "clip-shorter-than-window": "shorter than the kernel",

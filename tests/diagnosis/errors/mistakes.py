@@ -71,6 +71,8 @@ BY_ENTRY = {
         "nn.Sequential(make(), nn.ReLU())(data)",
         "nn.Conv1d(3, 6, 1)(pad_packed_sequence(packed))",
         "pad_packed_sequence(packed).shape",
+        "h = (data, data)\nlast = h.squeeze(0)",
+        "hn = (data, data)\nF.dropout(hn)",
         "output = make()(data); output.view(4, -1)",
         "output = make()(data); nn.Linear(6, 2)(output)",
     ],
@@ -120,6 +122,7 @@ BY_ENTRY = {
     "float-ids": ["nn.Embedding(9, 3)(mask)", "nn.EmbeddingBag(9, 3)(mask.double())"],
     "pad-label-out-of-range": [
         "F.nll_loss(padded.transpose(1, 2), torch.full((4, 7), 3))",
+        "y = ids + 1\nF.cross_entropy(data.reshape(-1, 3), y.reshape(-1))",
         "F.one_hot(tokens := ids, 2)",
         "F.one_hot(torch.tensor([1, -100]))",
         "F.binary_cross_entropy(mask.float(), mask.float() - 1)",
@@ -179,9 +182,15 @@ BY_ENTRY = {
         "pack_sequence(list(lengths))",
     ],
     "packing-compiled": ["torch.compile(make(), fullgraph=True, backend='eager')(data)"],
-    "batches-concatenated": ["torch.cat([padded, padded[:, :5]])", "torch.cat([mask, wide_mask])"],
+    "batches-concatenated": [
+        "torch.cat([padded, padded[:, :5]])",
+        "torch.cat([mask, wide_mask])",
+        "generated = [ids, ids[:, :4]]\ntorch.cat(generated)",
+        "predictions = [ids, ids[:, :4]]\nnp.concatenate(predictions)",
+    ],
     "missing-feature-axis": [
         "data * mask",
+        "data.sum(dim=1).div(lengths)",
         "data.masked_fill(~mask, 0)",
         "data.masked_fill_(~mask, 0)",
         "(data * mask[..., None]).sum(1) / mask.sum(1)",
@@ -221,7 +230,12 @@ BY_ENTRY = {
         "word_labels = ids[:, :5]; F.cross_entropy(data.flatten(0, 1), word_labels.flatten())",
         "word_labels = ids[:, :5]; data.argmax(2) == word_labels",
     ],
+    "collator-leaves-labels": [
+        "samples = [dict(input_ids=row, pos_tags=row) for row in ([1, 2], [1])]\n"
+        "tokenizer().pad(samples, return_tensors='pt')"
+    ],
     "batch-not-unpacked": [
+        "pretrained('Llama')(ids.tolist())",
         "pretrained('Bert')(tokenizer()('tea', return_tensors='pt'))",
         "pretrained('GPT2', 'LMHeadModel').generate(tokenizer()('tea', return_tensors='pt'))",
     ],
@@ -245,6 +259,14 @@ BY_ENTRY = {
 
 # The traceback shows sequences, and fits each of these entries as well as the others.
 UNDECIDED = {
+    "qk = torch.ones(4, 2, 7, 7)\nqk.masked_fill(~mask, -torch.inf)": [
+        "missing-feature-axis",
+        "mask-lacks-heads",
+    ],
+    "lstm_out = torch.ones(4, 1, 12); nn.Linear(6, 2)(lstm_out.view(4, -1))": [
+        "layer-needs-fixed-width",
+        "two-directions-into-linear",
+    ],
     "F.cross_entropy(data.flatten(0, 1), ids[:, :5].flatten())": [
         "narrower-than-targets",
         "labels-not-per-token",
@@ -299,7 +321,7 @@ OWN = {
     "vt.run_rnn(make(), data, lengths[:2])": "run-rnn",
     "vt.fast_rnn(make(), data, lengths[:2])": "fast-rnn",
     "vt.varlen_attention(data, data, data, lengths)": "nested-tensors",
-    "list(DataLoader([(data,), (ids,)], 2, collate_fn=vt.Collate([0])))": "collate-helper",
+    "list(DataLoader([(data,), (ids,)], 2, collate_fn=vt.Collate({0: 0})))": "collate-helper",
     "vt.BucketBatchSampler(lengths, max_tokens=3)": "bucketing",
     "vt.check_batch_invariance(make(), [])": "checker",
     "vt.explain(3)": "explain",
@@ -365,6 +387,13 @@ LOOK_ALIKES = [
     "float(data)",
     "a, b = 'abc'",
     "[].size",
+    "out = torch.ones(2, 512); nn.Linear(256, 10)(out)",
+    "hidden = torch.ones(2, 64); nn.Linear(32, 1)(hidden)",
+    "scores = torch.ones(3); scores[len(scores)]",
+    "table = torch.ones(5, 3); wavelength = torch.ones(5); table * wavelength",
+    "user_embedding = nn.Embedding(5, 3); user_embedding(torch.tensor([5]))",
+    "features = torch.ones(5, 3); torch.cat([features, features.T])",
+    "default_collate([torch.ones(3, 8, 8), torch.ones(3, 8, 9)])",
     "for x, y in [(1, 2, 3)]: pass",
     "['cat', 'dog'][[0, 1]]",
     "torch.zeros(10, 3)[10]",

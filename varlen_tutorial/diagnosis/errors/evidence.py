@@ -13,16 +13,17 @@ SIGNS = {
     ),
     "sequence_files": r"nn/(?:modules|utils)/rnn\.py|varlen_tutorial/(?:sequences|recurrent)/",
     "sequences": (
-        r"length|lens(?![a-z])|(?:max|src|tgt)_?len|pad(?:ded|_|\()|pack(?:ed|_)|rnn|lstm|gru|h_n"
+        r"(?<!wave)length|lens(?![a-z])|(?:max|src|tgt)_?len|pad(?:ded|_|\()|pack(?:ed|_)|rnn|lstm|gru|h_n"
         r"|seq(?!uential)|token|input_ids|word|sentence|(?<!con)text|prompt|caption|ctc"
-        r"|audio|wave|spectro|mel(?:s|_|\)|\[|\.)|mfcc|utterance|series|episode|trajector"
+        r"|audio|wave(?!length)|spectro|mel(?:s|_|\)|\[|\.)|mfcc|utterance|series|episode|trajector"
     ),
     # Vision models have these too.
     "sequences_or_images": (
-        r"mask|attention|attn|position|pos_?e|\.pe(?![a-z])|rows|clips"
+        r"mask|attention|attn|position|pos_?e|\.pe(?![a-z])|[(n]rows|rows\[|clips"
         r"|flatten\(0,1\)|(?:logits|labels|targets|tags)\.(?:view|reshape)\(-1"
+        r"|\(-1,[\w.]{1,40}\),\w{1,40}\.(?:view|reshape)\(-1\)"
     ),
-    "images": r"image|img|pixel|patch_?e|unet|resnet|vgg",
+    "images": r"image|img|pixel|patch_?e|unet|resnet|vgg|dice|intersection",
 }
 
 
