@@ -118,7 +118,7 @@ def test_a_common_message_is_answered_by_what_is_pasted_with_it(index):
     index.fill("#error-text", AMBIGUOUS)
     items = index.locator("#error-answer > ul > li")
     expect(items).to_contain_text(
-        [one.when.replace("`", "") for one in explain(AMBIGUOUS).candidates]
+        [one.when.replace("`", "").replace("'", "\u2019") for one in explain(AMBIGUOUS).candidates]
     )
     index.fill("#error-text", f"File 'model.py', line 9, in forward\n    self.f(x)\n{AMBIGUOUS}")
     expect(index.locator("#error-status")).to_contain_text("paste only its last line")

@@ -26,7 +26,7 @@ def match_of(text):
 
 def lasting_part(message):
     """Without torch's numbers for ragged axes, and whatever follows an address or a path."""
-    return re.split(" at 0x| in file ", re.sub(r"\bj\d+", "j", message))[0]
+    return re.split(" at 0x| in file ", re.sub(r"\bj\d+", "j", message))[0].strip()
 
 
 @every_entry
