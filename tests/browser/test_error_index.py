@@ -108,7 +108,7 @@ def test_it_works_from_disk_by_keyboard_alone(page, site):
     expect(answer).to_be_empty()
     expect(page.locator("#error-status")).to_be_empty()
 
-    page.keyboard.insert_text(AMBIGUOUS)
+    page.keyboard.insert_text(LIKELY)
     for key in ("Tab", "Tab", "Tab", "Enter"):  # the link to the entry
         page.keyboard.press(key)
     expect(page.get_by_role("heading", name="The pad id is not in")).to_be_in_viewport()
