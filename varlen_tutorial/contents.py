@@ -99,7 +99,11 @@ CHAPTERS = {
         "decoder-classifier": "A decoder as a classifier",
     },
     "15_fine_tuning": {},
-    "16_no_padding": {"boundaries": "Three leaks"},
+    "16_no_padding": {
+        "boundaries": "Three leaks",
+        "only-the-blocks": "Computing only the blocks",
+        "end-to-end": "Rows end to end",
+    },
     "17_speech": {
         "time-last": "Time comes last",
         "frames": "From samples to frames",
@@ -108,7 +112,9 @@ CHAPTERS = {
         "wav2vec2": "Why wav2vec2 changes with its batch",
         "whisper": "Why Whisper pads to 30 seconds",
     },
-    "18_trainers": {},
+    "18_trainers": {
+        "streams": "Streams",
+    },
 }
 
 
