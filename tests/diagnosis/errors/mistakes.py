@@ -320,10 +320,12 @@ OWN = {
     "vt.restore_order(data, [0, 0, 1, 2])": "ordering-helpers",
     "vt.run_rnn(make(), data, lengths[:2])": "run-rnn",
     "vt.fast_rnn(make(), data, lengths[:2])": "fast-rnn",
-    "vt.varlen_attention(data, data, data, lengths)": "nested-tensors",
+    "vt.varlen_attention(data, data, data, lengths)": "only-the-blocks",
+    "vt.concatenate([data, ids])": "end-to-end",
     "list(DataLoader([(data,), (ids,)], 2, collate_fn=vt.Collate({0: 0})))": "collate-helper",
     "vt.BucketBatchSampler(lengths, max_tokens=3)": "bucketing",
     "vt.check_batch_invariance(make(), [])": "checker",
+    "list(vt.bucket_stream(rows, max_tokens=3))": "streams",
     "vt.explain(3)": "explain",
 }
 

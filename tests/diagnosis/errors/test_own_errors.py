@@ -25,7 +25,7 @@ def test_a_helpers_error_gets_the_section_of_the_helper_that_was_called(snippet,
         assert explain(change(pastes.python_text(error))) == found
 
 
-@pytest.mark.parametrize("snippet", [one for one in mistakes.OWN if "attention" not in one])
+@pytest.mark.parametrize("snippet", mistakes.OWN)
 def test_that_section_shows_the_helper(snippet):
     helper = re.search(r"vt\.(\w+)", snippet)[1]
     assert helper in section_text(SECTIONS[mistakes.OWN[snippet]].link)
