@@ -41,7 +41,11 @@ def refusals(refused: dict[Row, str]) -> Iterator[Finding]:
     """The samples that have no result alone to compare with."""
     for row, why in refused.items():
         known = explain(why)
-        fix = f"{known.cause} {known.fix}".replace("`", "") if known else _ALONE
+        fix = (
+            f"{known.cause} {known.fix}".replace("`", "")
+            if known and not known.candidates
+            else _ALONE
+        )
         yield not_checked(f"{str(row).capitalize()} cannot run alone: it {why}", fix, row=row)
 
 
