@@ -45,6 +45,25 @@ def test_each_row_attends_as_if_alone(route, device, lengths, causal, scale, sha
     assert_same_values_and_gradients(actual, row_by_row(*qkv, lengths, causal, scale), qkv)
 
 
+@given(
+    lengths=st.lists(st.integers(0, 26), min_size=2, max_size=8),
+    causal=st.booleans(),
+    scale=st.sampled_from([None, 0.9]),
+    value_size=st.sampled_from([5, 3]),
+)
+def test_short_rows_in_several_rectangles_attend_as_if_alone(lengths, causal, scale, value_size):
+    lengths = [*lengths, 1, 9, 1] * 2
+    qkv = inputs(lengths, value_size=value_size)
+    actual = varlen_attention(*qkv, lengths, causal=causal, scale=scale)
+    assert actual.grad_fn.name() == "ShortRowsBackward"
+    assert_same_values_and_gradients(actual, row_by_row(*qkv, lengths, causal, scale), qkv)
+
+
+def test_a_long_row_among_short_ones_keeps_no_attention_weights():
+    lengths = [1, 2] * 50 + [129]
+    assert varlen_attention(*inputs(lengths), lengths).grad_fn.name() == "JoinBackward"
+
+
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
 def test_half_precision(route, device, dtype):
     lengths = [3, 7, 0, 3, 1]

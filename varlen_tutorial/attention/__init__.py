@@ -1,4 +1,5 @@
 """Attention over concatenated rows, and running transformers models that way.
 
-Read ``varlen.py`` and ``blocks.py`` first, then ``row_mask.py``, ``models.py`` and ``unpadded.py``.
+Read ``varlen.py``, ``blocks.py`` and ``short_rows.py`` first. Then ``row_mask.py``, ``models.py``
+and ``unpadded.py``.
 """

@@ -32,11 +32,18 @@ def plan_blocks(lengths: Tensor, query: Tensor) -> Plan:
         >>> plan_blocks(torch.tensor([2, 1, 1, 2]), torch.zeros(6, 4, 16))[:2]
         ([(2, 1), (2, 2)], tensor([2, 3, 0, 1, 4, 5]))
     """
-    as_given, by_length = _blocks(lengths.tolist()), _blocks(sorted(lengths.tolist()))
-    if (len(as_given) - len(by_length)) * VALUES_PER_CALL <= query.numel():
-        return Plan(as_given)
+    if not sorting_pays(lengths, query):
+        return Plan(_blocks(lengths.tolist()))
+    by_length = _blocks(sorted(lengths.tolist()))
     order = lengths.repeat_interleave(lengths).argsort(stable=True)
     return Plan(by_length, send(order, query.device), send(order.argsort(), query.device))
+
+
+def sorting_pays(lengths: Tensor, query: Tensor) -> bool:
+    """Whether the calls that sorting the rows would save cost more than the sort."""
+    sizes = list(filter(None, lengths.tolist()))
+    saved = sum(1 for _ in groupby(sizes)) - len(set(sizes))
+    return saved * VALUES_PER_CALL > query.numel()
 
 
 def _blocks(lengths: list[int]) -> list[tuple[int, int]]:

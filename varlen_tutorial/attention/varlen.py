@@ -1,13 +1,15 @@
 """Attention over concatenated rows, in which each row attends to itself alone.
 
-It is torch's own attention, called once for each block of equally long rows.
+It is torch's own attention, called once for each block of equally long rows. Many short rows on a
+CPU take the route in ``short_rows.py`` instead.
 """
 
 import torch
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 
-from varlen_tutorial.attention.blocks import Cut, Join, plan_blocks
+from varlen_tutorial.attention import short_rows
+from varlen_tutorial.attention.blocks import Cut, Join, plan_blocks, sorting_pays
 from varlen_tutorial.sequences.integers import Integers
 from varlen_tutorial.sequences.lengths import as_lengths
 
@@ -24,7 +26,7 @@ def varlen_attention(
 ) -> Tensor:
     """Scaled dot-product attention within each of the concatenated rows.
 
-    No pair of tokens from different rows is ever computed, and there is no padding.
+    No pair of tokens from different rows is ever computed, and no row is padded to the longest.
 
     Args:
         query: Shape ``(N, heads, D)``, where N is the sum of the lengths.
@@ -50,6 +52,8 @@ def varlen_attention(
     _check(query, key, value, lengths)
     if not 0 <= dropout <= 1:
         raise ValueError(f"dropout is {dropout}, but a chance lies between 0 and 1.")
+    if not dropout and sorting_pays(lengths, query) and short_rows.suits(query, key, lengths):
+        return short_rows.ShortRows.apply(query, key, value, lengths, causal, scale)
     grouped = query.shape[1] != key.shape[1]
     plan = plan_blocks(lengths, query)
     outputs = [
