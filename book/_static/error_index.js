@@ -176,7 +176,10 @@
   const VIEWS = {
     empty: () => [[], []],
     unknown: () => [
-      ["That error is not in this index. If it is cut short, paste it down to its last line."],
+      [
+        "That error is not in this index. If it is cut short, or if one of the book's helpers " +
+          "raised it, paste the whole traceback.",
+      ],
       [],
     ],
     unrelated: () => [
