@@ -6,6 +6,8 @@ import torch
 import varlen_tutorial
 from book._tools.models import loads_a_model
 
+collect_ignore = ["tests/loading/trainer_scenarios.py"]  # a script: importing it would run it
+
 
 def pytest_addoption(parser):
     for option, summary in {

@@ -85,7 +85,7 @@ def test_the_padded_squares_and_the_counts_are_torchs(page):
 
 def test_it_names_the_cause_of_each_fault(page):
     shown = Shown.open(page, ConcatenationExplorer([4, 2, 3]))
-    causes = ["sees 4 tokens of other rows", "starts at position 4", "wrongly learns to predict c0"]
+    causes = ["sees 4 tokens of other rows", "starts at position 4", "wrongly predicts c0"]
     assert shown.read().lists["concatenated rows"][1] == f"✗row 1: {'; '.join(causes)}"
     for switch, cause in zip(SWITCHES, causes, strict=True):
         assert cause not in shown.choose(switch).lists["concatenated rows"][1]

@@ -308,7 +308,7 @@ def concatenation(shown):
     seen = shown.choose("block mask")
     assert shown.root.locator(".vx-query .vx-leak").count() == 0
     yield "Row 0 never saw another row, so why is it marked wrong?"
-    assert seen.lists["concatenated rows"][0] == "✗row 0: wrongly learns to predict b0"
+    assert seen.lists["concatenated rows"][0] == "✗row 0: wrongly predicts b0"
     yield "Tick **drop first labels**. Which rows does that mend?"
     assert same_as_alone(shown.choose("drop first labels")) == [True, False, False]
     yield "Tick **restart positions**, and every row is right."

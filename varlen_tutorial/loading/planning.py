@@ -45,7 +45,7 @@ class Limits:
 def plan_batches(
     lengths: Indices,
     limits: Limits,
-    random: np.random.Generator | None,
+    random: "np.random.Generator | None",  # quoted, since NumPy loads np.random on first use
     *,
     processes: int = 1,
     count: int | None = None,

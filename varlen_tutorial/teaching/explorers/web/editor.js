@@ -115,7 +115,6 @@ function lengthEditor(store, presets) {
   );
   const message = h("div.message", { role: "alert" });
   store.watch((state) => setText(message, state.notice || state.refusal));
-  const hint = "Type, then press Enter.";
   // The rows come last, so that no button moves from under the pointer when their number changes.
   return h(
     "div.editor",
@@ -123,7 +122,7 @@ function lengthEditor(store, presets) {
     h("div.toolbar", {}, typedLengths(store), add, remove),
     h("div.buttons.presets", { role: "group", "aria-label": "Presets" }, choices),
     message,
-    h("div.caption.limits", {}, `Up to ${rows} rows of ${shortest} to ${longest} steps. ${hint}`),
+    h("div.caption.limits", {}, `Up to ${rows} rows of ${shortest} to ${longest} steps. Enter applies.`),
     draggableRows(store),
   );
 }

@@ -106,7 +106,7 @@ function faultsOf({ lengths, labels, block, restart, dropFirst }, row) {
   return [
     !block && start > 0 && `sees ${count(start, "token")} of other rows`,
     !restart && start > 0 && `starts at position ${start}`,
-    !dropFirst && row + 1 < lengths.length && `wrongly learns to predict ${labels[row + 1][0]}`,
+    !dropFirst && row + 1 < lengths.length && `wrongly predicts ${labels[row + 1][0]}`,
   ].filter(Boolean);
 }
 
