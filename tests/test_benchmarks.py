@@ -4,12 +4,14 @@ import pytest
 
 from benchmarks.__main__ import MEASURE, main
 from benchmarks.tables import SECTIONS, targets_table
+from varlen_tutorial.teaching.chapter import choose_device
 from varlen_tutorial.teaching.speed.results import RESULTS_FILE, load_results
 
 OPTIONAL = ("torchrua", "encode")  # from benchmarks/requirements.txt
 
 
-def test_a_tiny_run_measures_every_stored_case(tmp_path, capsys, device):
+def test_a_tiny_run_measures_every_stored_case(tmp_path, capsys):
+    device = choose_device()  # not the fixture: the simulated device has no memory to measure
     main(["--tiny", "--device", str(device), "--output", str(tmp_path / "results.json")])
     tiny, stored = load_results(tmp_path / "results.json"), load_results()
     assert set(tiny) == set(stored) == set(SECTIONS) == set(MEASURE)
