@@ -53,3 +53,5 @@ def test_the_readmes_figures_are_the_stored_benchmarks():
     assert f"{min(gains):.1f}× in the worst" in readme
     assert f"`pad` is {padding:.0f}× as fast" in readme
     assert f"`unpack` is {packing:.0f}× as fast" in readme
+    [fine_tuning] = ratios(results["finetuning"]["cases"], "padded", "ours")
+    assert f"`unpadded_loss` is {fine_tuning:.1f}× as fast" in readme

@@ -48,6 +48,9 @@ def varlen_attention(
     """
     if torch.jit.is_tracing():
         raise RuntimeError("A trace would freeze the lengths. Trace attention on padded rows.")
+    if torch.compiler.is_dynamo_compiling():  # the lengths decide the calls, so there is no graph
+        eager = torch.compiler.disable(varlen_attention)
+        return eager(query, key, value, lengths, causal=causal, scale=scale, dropout=dropout)
     lengths = as_lengths(lengths)
     _check(query, key, value, lengths)
     if not 0 <= dropout <= 1:

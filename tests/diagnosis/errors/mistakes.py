@@ -174,7 +174,9 @@ BY_ENTRY = {
         "def loader():\n"
         "    return DataLoader(rows, collate_fn=lambda rows: rows, **options)\n"
         "options = dict(num_workers=1, multiprocessing_context='spawn'); list(loader())",
-        "import pickle; pickle.loads(b'c__main__\\npad_collate\\n.')",
+        "import pickle, sys, types, unittest.mock\n"
+        "with unittest.mock.patch.dict(sys.modules, __main__=types.ModuleType('__main__')):\n"
+        "    pickle.loads(b'c__main__\\npad_collate\\n.')",
     ],
     "pad-scalars": [
         "pad_sequence([1, 2])",
