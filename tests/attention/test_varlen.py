@@ -2,17 +2,20 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.testing import assert_close
 
 from tests.batches import assert_same_values_and_gradients
-from varlen_tutorial.attention import blocks
+from varlen_tutorial.attention import blocks, short_rows
 from varlen_tutorial.attention.varlen import varlen_attention
 from varlen_tutorial.teaching.speed.profiling import values_written
 
 
-@pytest.fixture(params=[0, 10**9], ids=["as given", "by length"])
+@pytest.fixture(params=["as given", "by length", "short rows"])
 def route(request, monkeypatch):
-    monkeypatch.setattr(blocks, "VALUES_PER_CALL", request.param)
+    monkeypatch.setattr(blocks, "VALUES_PER_CALL", 0 if request.param == "as given" else 10**9)
+    if request.param != "short rows":
+        monkeypatch.setattr(short_rows, "LONGEST", 0)
 
 
 def inputs(lengths, device="cpu", dtype=torch.float64, shared=6, value_size=5):
@@ -49,14 +52,44 @@ def test_each_row_attends_as_if_alone(route, device, lengths, causal, scale, sha
     lengths=st.lists(st.integers(0, 26), min_size=2, max_size=8),
     causal=st.booleans(),
     scale=st.sampled_from([None, 0.9]),
-    value_size=st.sampled_from([5, 3]),
 )
-def test_short_rows_in_several_rectangles_attend_as_if_alone(lengths, causal, scale, value_size):
-    lengths = [*lengths, 1, 9, 1] * 2
-    qkv = inputs(lengths, value_size=value_size)
+def test_short_rows_in_several_rectangles_attend_as_if_alone(lengths, causal, scale):
+    lengths = [*lengths, 1, 9, 1]
+    qkv = inputs(lengths)
     actual = varlen_attention(*qkv, lengths, causal=causal, scale=scale)
     assert actual.grad_fn.name() == "ShortRowsBackward"
     assert_same_values_and_gradients(actual, row_by_row(*qkv, lengths, causal, scale), qkv)
+
+
+@pytest.mark.parametrize("lengths", [[100, 97, 104, 99], [0, 0, 1], [128, 1], [17, 16, 0, 16]])
+@pytest.mark.parametrize("causal", [False, True])
+def test_nearly_equal_and_extreme_rows_in_float32(lengths, causal):
+    qkv = inputs(lengths, dtype=torch.float32)
+    actual = varlen_attention(*qkv, lengths, causal=causal)
+    assert actual.grad_fn.name() == "ShortRowsBackward"
+    assert_same_values_and_gradients(actual, row_by_row(*qkv, lengths, causal), qkv)
+
+
+def test_a_backward_pass_changes_neither_its_gradient_nor_the_next_pass(route):
+    qkv = inputs([3, 9, 2, 3])
+    output = varlen_attention(*qkv, [3, 9, 2, 3])
+    upstream = torch.randn_like(output)
+    expected = torch.autograd.grad(row_by_row(*qkv, [3, 9, 2, 3]), qkv, upstream)
+    for _ in range(2):
+        assert_close(torch.autograd.grad(output, qkv, upstream, retain_graph=True), expected)
+
+
+@pytest.mark.parametrize("lengths", [[3, 2], [1, 2] * 20])
+def test_second_derivatives_are_right_or_refused(lengths):
+    qkv = inputs(lengths)
+
+    def slope(attention):
+        return torch.autograd.grad(attention(*qkv, lengths).sum(), qkv[0], create_graph=True)[0]
+
+    with pytest.raises(RuntimeError, match=r"SDPBackend\.MATH"):
+        slope(varlen_attention)
+    with sdpa_kernel(SDPBackend.MATH):
+        assert_same_values_and_gradients(slope(varlen_attention), slope(row_by_row), qkv)
 
 
 def test_a_long_row_among_short_ones_keeps_no_attention_weights():
@@ -81,6 +114,14 @@ def test_autocast_may_mix_dtypes(route):
         actual = varlen_attention(query, key, value.bfloat16(), [3, 2, 3])
     expected = row_by_row(query, key, value, [3, 2, 3]).bfloat16()
     assert_same_values_and_gradients(actual, expected, [query, key, value], atol=0.1, rtol=0)
+
+
+def test_autocast_around_the_backward_pass_alone_changes_nothing(route):
+    qkv = inputs([3, 2, 3], dtype=torch.float32)
+    expected = torch.autograd.grad(row_by_row(*qkv, [3, 2, 3]).sum(), qkv)
+    total = varlen_attention(*qkv, [3, 2, 3]).sum()
+    with torch.autocast("cpu"):
+        assert_close(torch.autograd.grad(total, qkv), expected)
 
 
 def test_nan_stays_in_its_row(route, device):

@@ -1,7 +1,7 @@
 """Attention over concatenated rows, in which each row attends to itself alone.
 
-It is torch's own attention, called once for each block of equally long rows. Many short rows on a
-CPU take the route in ``short_rows.py`` instead.
+It is torch's own attention, called once for each block of equally long rows. Short rows on a CPU
+may take the route in ``short_rows.py`` instead.
 """
 
 import torch
@@ -26,7 +26,7 @@ def varlen_attention(
 ) -> Tensor:
     """Scaled dot-product attention within each of the concatenated rows.
 
-    No pair of tokens from different rows is ever computed, and no row is padded to the longest.
+    No pair of tokens from different rows is computed, and no short row is padded to a long one.
 
     Args:
         query: Shape ``(N, heads, D)``, where N is the sum of the lengths.
@@ -55,7 +55,10 @@ def varlen_attention(
     _check(query, key, value, lengths)
     if not 0 <= dropout <= 1:
         raise ValueError(f"dropout is {dropout}, but a chance lies between 0 and 1.")
-    if not dropout and sorting_pays(lengths, query) and short_rows.suits(query, key, lengths):
+    # The other route saves calls, and work in the backward pass. One of the two must matter.
+    training = torch.is_grad_enabled() and any(x.requires_grad for x in (query, key, value))
+    pays = training or sorting_pays(lengths, query)
+    if pays and not dropout and short_rows.suits(query, key, value, lengths):
         return short_rows.ShortRows.apply(query, key, value, lengths, causal, scale)
     grouped = query.shape[1] != key.shape[1]
     plan = plan_blocks(lengths, query)
