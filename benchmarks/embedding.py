@@ -14,7 +14,7 @@ from transformers import AutoModel, AutoTokenizer, BertConfig, BertModel, BertTo
 from benchmarks.settings import Settings
 from varlen_tutorial import length_mask, masked_mean, pad
 from varlen_tutorial.attention.unpadded import run_unpadded
-from varlen_tutorial.teaching.corpus import load_corpus, split_by_message_id
+from varlen_tutorial.teaching.corpus import load_corpus
 from varlen_tutorial.teaching.pretrained import quiet_loading
 from varlen_tutorial.teaching.speed.results import Cases
 from varlen_tutorial.teaching.speed.workloads import log_normal_lengths
@@ -27,12 +27,12 @@ CHECKED = 40  # texts, which also warm each way up
 
 
 def five_ways(settings: Settings) -> Cases:
-    _, held_out = split_by_message_id(load_corpus())
-    corpus = [held_out[index].text for index in torch.randperm(len(held_out))]
+    messages = load_corpus()
+    corpus = [messages[index].text for index in torch.randperm(len(messages))]
     cases = {
-        "256 texts": (made_up_texts(settings, 256), 4),
-        "2,560 texts": (made_up_texts(settings, 2560), 2),
-        "the corpus": (corpus[:3] if settings.tiny else corpus, 2),
+        "256 texts": (made_up_texts(settings, 256), 8),
+        "2,560 texts": (made_up_texts(settings, 2560), 3),
+        "the corpus": (corpus[:3] if settings.tiny else corpus, 3),
     }
     return {
         name: settings.race(contenders(settings, texts), rounds, warm_up=False)

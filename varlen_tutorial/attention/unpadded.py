@@ -15,7 +15,7 @@ from varlen_tutorial.sequences.concatenating import Concatenated, concatenate
 from varlen_tutorial.sequences.lengths import longest
 
 # Tokens in one call when there are no gradients. On a CPU, more would spill out of its cache.
-CPU_TOKENS, OTHER_TOKENS = 1024, 16384
+CPU_TOKENS, OTHER_TOKENS = 2048, 16384
 
 
 def run_unpadded(
