@@ -22,7 +22,7 @@ Rows = list[list[int]]
 
 def four_ways(settings: Settings) -> Cases:
     ways = contenders(settings, row_lengths(settings))
-    return {"distilgpt2": settings.race(ways, rounds=3, warm_up=False)}
+    return {"distilgpt2": settings.race(ways, rounds=9, warm_up=False)}
 
 
 def activations(settings: Settings) -> Cases:

@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 import torch
 import transformers as hf
+from hypothesis import given
+from hypothesis import strategies as st
 from torch import nn
 from torch.testing import assert_close
 from transformers.modeling_layers import GradientCheckpointingLayer
@@ -35,10 +37,24 @@ def padded_logits(model):
     return model(data, attention_mask=length_mask(lengths).to(model.device)).logits
 
 
-def test_only_real_tokens_are_run_and_only_labelled_ones_get_logits(model):
+def test_only_tokens_that_matter_are_run_and_only_labelled_ones_get_logits(model):
     tokens, logits = shapes_given_to(model.transformer.wte), shapes_given_to(model.lm_head)
     unpadded_loss(model, ROWS, LABELS)
-    assert (tokens, logits) == ([(1, 19)], [(1, 7)])
+    assert (tokens, logits) == ([(1, 4 + 1 + 7)], [(1, 7)])
+
+
+@given(labelled=st.lists(st.lists(st.booleans(), max_size=6), min_size=1, max_size=5))
+def test_labels_may_lie_anywhere(model, labelled):
+    labelled = [[False, True], *labelled]
+    rows = [torch.randint(17, (len(flags),)).tolist() for flags in labelled]
+    labels = [[5 if flag else -100 for flag in flags] for flags in labelled]
+    data, lengths = pad(rows).to(model.device)
+    targets = pad(labels, padding_value=-100).data.to(model.device)
+    mask = length_mask(lengths).to(model.device)
+    expected = model(data, attention_mask=mask, labels=targets).loss
+    loss = unpadded_loss(model, rows, labels)
+    assert_close(loss, expected, **CLOSE)
+    assert_close(gradients(loss, model), gradients(expected, model), **CLOSE)
 
 
 def test_inference_takes_the_rows_a_share_at_a_time(model, monkeypatch):

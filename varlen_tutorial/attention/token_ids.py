@@ -46,6 +46,18 @@ def next_tokens(batch: Concatenated, labels: Iterable[Any] | None, inner: Any) -
     return Concatenated(shifted, batch.lengths)
 
 
+def without_idle_ends(
+    batch: Concatenated, targets: Concatenated
+) -> tuple[Concatenated, Concatenated]:
+    """End each row at its last token with a target. Causal attention hides the rest from it."""
+    row = torch.repeat_interleave(batch.lengths)
+    positions = batch.positions.cpu()
+    reach = (positions + 1) * (targets.data != NO_LABEL).cpu()
+    lengths = torch.zeros_like(batch.lengths).scatter_reduce(0, row, reach, "amax")
+    needed = positions < lengths[row]
+    return Concatenated(batch.data[needed], lengths), Concatenated(targets.data[needed], lengths)
+
+
 def _as_ids(rows: Iterable[Any], name: str) -> Concatenated:
     rows = list(rows) if isinstance(rows, Iterator) else rows
     if isinstance(rows, list | tuple) and not rows:

@@ -10,7 +10,12 @@ from torch import Tensor, nn
 
 from varlen_tutorial.attention.models import causal_flags, obstacle, positions_for, transformer_in
 from varlen_tutorial.attention.row_mask import RowMask
-from varlen_tutorial.attention.token_ids import NO_LABEL, checked_rows, next_tokens
+from varlen_tutorial.attention.token_ids import (
+    NO_LABEL,
+    checked_rows,
+    next_tokens,
+    without_idle_ends,
+)
 from varlen_tutorial.sequences.concatenating import Concatenated, concatenate
 from varlen_tutorial.sequences.lengths import longest
 
@@ -75,7 +80,7 @@ def unpadded_loss(
     """A causal language model's next-token loss, with no padding, and logits at the labels only.
 
     It takes the models and rows that :func:`run_unpadded` takes. Nothing predicts a row's first
-    label, so that is never counted.
+    label, so that is never counted. Tokens that no prediction depends on need not be run.
 
     Args:
         model: A causal language model from transformers.
@@ -105,12 +110,14 @@ def unpadded_loss(
         )
     batch = checked_rows(rows, inner)
     targets = next_tokens(batch, labels, inner)
+    together = _may_concatenate(model, batch, per_token)
+    if together:
+        batch, targets = without_idle_ends(batch, targets)
     if not len(batch.data):  # a token with no label gives a loss of 0 that has its gradients
         batch, targets = concatenate([[0]]), concatenate([[NO_LABEL]])
     rows, target_rows = batch.split(batch.data), targets.split(targets.data)
 
     order = _filled_by_length(batch)
-    together = _may_concatenate(model, batch, per_token)
     calls = _calls(order, batch.lengths.tolist(), inner.device) if together else zip(order)
     losses = []
     for indices in calls:
