@@ -94,13 +94,11 @@ def _batches_table(header: list[str], workloads: Mapping[str, Any]) -> str:
 
 
 def machines(results: Results) -> str:
-    """The hardware and versions. If the sections ran on several machines, which ran on which."""
+    """A list of the machines, with their versions, and the sections that ran on each."""
     sections = defaultdict(list)
     for name, section in results.items():
-        sections[section["machine"]].append(name)
-    if len(sections) == 1:
-        return next(iter(sections))
-    return "; ".join(f"{machine} ({', '.join(names)})" for machine, names in sections.items())
+        sections[section["machine"]].append(f"`{name}`")
+    return "\n".join(f"- {', '.join(names)}: {machine}" for machine, names in sections.items())
 
 
 def _rounded(value: float) -> str:

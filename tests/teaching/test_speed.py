@@ -60,7 +60,7 @@ def test_a_way_that_cannot_run_a_case_is_left_out_of_it():
 
 def test_sections_from_different_machines_say_so():
     results = {"rnn": {"machine": "A"}, "epoch": {"machine": "B"}, "memory": {"machine": "A"}}
-    assert machines(results) == "A (rnn, memory); B (epoch)"
+    assert machines(results) == "- `rnn`, `memory`: A\n- `epoch`: B"
 
 
 def flipped_within_the_width(lengths, width):

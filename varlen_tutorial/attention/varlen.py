@@ -27,6 +27,7 @@ def varlen_attention(
     """Scaled dot-product attention within each of the concatenated rows.
 
     No pair of tokens from different rows is computed, and no short row is padded to a long one.
+    For second derivatives, call it inside ``sdpa_kernel(SDPBackend.MATH)``, like torch's attention.
 
     Args:
         query: Shape ``(N, heads, D)``, where N is the sum of the lengths.
