@@ -199,6 +199,8 @@ def test_a_row_may_use_every_position_and_no_more(family, limit, device):
     [
         (["a text"], None, TypeError, r"rows\[0\] is text"),
         ({"input_ids": [[3]]}, None, TypeError, r"tokenizer\(texts\)\['input_ids'\]"),
+        ([3, 4], None, ValueError, r"rows\[0\] is one number.* in a list: \[row\]"),
+        ([[3, 4]], [3, 4], ValueError, r"labels\[0\] is one number.* in a list: \[row\]"),
         ([[3.0, 4.0]], None, TypeError, "integers"),
         ([torch.tensor([[3, 4]])], None, ValueError, r"row\[0\]"),
         ([[3], [], [17, 3]], None, ValueError, r"rows\[2\] holds 17"),

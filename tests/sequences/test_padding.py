@@ -67,7 +67,7 @@ def test_dtype_converts_every_row_without_a_detour_through_float32():
     [
         ([], ValueError, "empty"),
         ("abc", TypeError, "list of rows"),
-        ([1, 2], ValueError, r"pad\(\[row\]\)"),
+        ([1, 2], ValueError, r"in a list: \[row\]"),
         ([[1], "ab"], TypeError, r"sequences\[1\] is text"),
         ([[1], ["a"]], ValueError, r"sequences\[1\] cannot become"),
         ([[1], None], ValueError, r"sequences\[1\] cannot become"),

@@ -46,7 +46,7 @@ def read_row(row: Any, name: str, *, will_convert: bool) -> Reading:
             "its steps has the same shape and dtype."
         ) from error
     if reading.values.ndim == 0:
-        raise ValueError(f"{name} is one number, not a row. For a single row, write pad([row]).")
+        raise ValueError(f"{name} is one number, not a row. Put a single row in a list: [row].")
     return reading
 
 
