@@ -42,7 +42,7 @@ def five_ways(settings: Settings) -> Cases:
         names = [way for way in WAYS if not causal or way != "nested"]  # it has no causal kernel
         ways = contenders(settings, shape, settings.shortened(shape.lengths()), causal, *names)
         case = f"{name}, causal" if causal else name
-        cases[case] = settings.race(ways, rounds=3, seconds=2, warm_up=False)
+        cases[case] = settings.race(ways, rounds=9, seconds=2, warm_up=False)
     return cases
 
 

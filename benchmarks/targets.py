@@ -120,7 +120,7 @@ TARGETS = [
            "at least", 1, _least_gain("flattening")),
     Target("activations", "Its peak memory for activations over the padded step's",
            "at most", 0.5, _overall(max, "ours", "padded")),
-    Target("equal", "These three's time over the padded run's on nearly equal rows, at worst",
+    Target("equal", "These three helpers' time over padded, on nearly equal rows, at worst",
            "at most", 1.1, _overall(max, "ours", "padded")),
     Target("rows", "Their time for ten times the rows, at worst",
            "at most", 12, _overall(max, "×10", "×1")),

@@ -1,5 +1,7 @@
 """Every kind of model gets the result of its rows alone, by the route that is meant for it."""
 
+import re
+
 import pytest
 import torch
 import transformers as hf
@@ -35,6 +37,12 @@ def assert_as_alone(model, **options):
     if model.can_generate():
         loss = unpadded_loss(model, ROWS, LABELS, **options)
         assert_same_values_and_gradients(loss, loss_alone(model), weights, **CLOSE)
+
+
+def test_the_documented_families_are_the_listed_ones():
+    names = re.search(r"concatenated: (.*?)\.", run_unpadded.__doc__, re.DOTALL)[1]
+    documented = [re.sub(r"\W", "", name).lower() for name in re.split(",| and ", names)]
+    assert documented == [family.replace("_", "") for family in FAMILIES]
 
 
 @pytest.mark.parametrize("family", MODEL_TYPES)

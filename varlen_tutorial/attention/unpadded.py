@@ -28,9 +28,10 @@ def run_unpadded(
 ) -> list[Tensor]:
     """Run a transformers model on rows of token ids, each as if alone, and compute no padding.
 
-    BERT, RoBERTa, GPT-2, Llama, Qwen and the other families in ``attention/models.py`` take the
-    rows concatenated. Any other model, or one whose settings would make that inexact, runs one row
-    at a time, with a warning that says why. The model is never changed.
+    These families take the rows concatenated: BERT, CamemBERT, DistilBERT, ELECTRA, RoBERTa,
+    XLM-RoBERTa, Gemma, Gemma 3, GPT-2, GPT-NeoX, Granite, Llama, Mistral, Mixtral, OLMo 2, Phi-3,
+    Qwen2, Qwen3, Qwen3-MoE and SmolLM3. Any other model, or one whose settings would make that
+    inexact, runs one row at a time, with a warning that says why. The model is never changed.
 
     Args:
         model: A transformers model, which may be wrapped. A hook that you put on it sees
@@ -41,8 +42,8 @@ def run_unpadded(
             that they treat each token by itself.
 
     Returns:
-        The model's first output for each row: hidden states or logits, ``(length, ...)``. A head
-        that pools gives ``(classes,)``.
+        A list with the model's first output for each row. That is hidden states or logits,
+        ``(length, ...)``. A head that pools gives ``(classes,)``.
 
     Example:
         >>> from transformers import BertConfig, BertModel
@@ -79,8 +80,8 @@ def unpadded_loss(
 ) -> Tensor:
     """A causal language model's next-token loss, with no padding, and logits at the labels only.
 
-    It takes the models and rows that :func:`run_unpadded` takes. Nothing predicts a row's first
-    label, so that is never counted. Tokens that no prediction depends on need not be run.
+    It concatenates the rows where :func:`run_unpadded` would, and then skips the tokens after a
+    row's last label. Nothing predicts a row's first label, so that is never counted.
 
     Args:
         model: A causal language model from transformers.
