@@ -19,7 +19,7 @@ from varlen_tutorial.attention.token_ids import (
 from varlen_tutorial.sequences.concatenating import Concatenated, concatenate
 from varlen_tutorial.sequences.lengths import longest
 
-# Tokens in one call when there are no gradients. On a CPU, more would spill out of its cache.
+# Tokens in one call when there are no gradients. On a CPU, more would be no quicker.
 CPU_TOKENS, OTHER_TOKENS = 2048, 16384
 
 
