@@ -90,7 +90,7 @@ class ShortRows(torch.autograd.Function):
         saved: list[Tensor] = []
         rectangles = map(layout.cut, (layout.source, spare_keys, output))
         for source, spare, out in zip(*rectangles, strict=True):
-            q, k, v = (embedding(source, x) for x in inputs)  # (lines, width, D)
+            q, k, v = (embedding(source, x) for x in inputs)  # a gather, to (lines, width, D)
             width = q.shape[1]
             hidden = future[:width, :width] if causal else spare[:, None]  # spare keys come last
             scores = torch.baddbmm(hidden, q, k.mT, alpha=ctx.scale)

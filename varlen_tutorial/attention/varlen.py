@@ -56,11 +56,11 @@ def varlen_attention(
     _check(query, key, value, lengths)
     if not 0 <= dropout <= 1:
         raise ValueError(f"dropout is {dropout}, but a chance lies between 0 and 1.")
-    # The other route saves calls, and work in the backward pass. One of the two must matter.
-    training = torch.is_grad_enabled() and any(x.requires_grad for x in (query, key, value))
-    pays = training or sorting_pays(lengths, query)
-    if pays and not dropout and short_rows.suits(query, key, value, lengths):
-        return short_rows.ShortRows.apply(query, key, value, lengths, causal, scale)
+    if not dropout and short_rows.suits(query, key, value, lengths):
+        # That route saves calls, and work in the backward pass. One of the two must matter.
+        training = torch.is_grad_enabled() and any(x.requires_grad for x in (query, key, value))
+        if training or sorting_pays(lengths, query):
+            return short_rows.ShortRows.apply(query, key, value, lengths, causal, scale)
     grouped = query.shape[1] != key.shape[1]
     plan = plan_blocks(lengths, query)
     outputs = [
