@@ -15,7 +15,8 @@ from varlen_tutorial.recurrent.run import run_rnn
 from varlen_tutorial.recurrent.states import final_hidden, merge_directions
 from varlen_tutorial.sequences.concatenating import Concatenated, concatenate
 from varlen_tutorial.sequences.lengths import length_mask, position_ids
-from varlen_tutorial.sequences.masked import masked_loss, masked_max, masked_mean, masked_softmax
+from varlen_tutorial.sequences.loss import masked_loss
+from varlen_tutorial.sequences.masked import masked_max, masked_mean, masked_softmax
 from varlen_tutorial.sequences.ordering import Ordering, restore_order, reverse_rows, sort_by_length
 from varlen_tutorial.sequences.packing import map_packed, pack, unpack
 from varlen_tutorial.sequences.padding import Masked, Padded, fill_padding, pad, pad_left, unpad

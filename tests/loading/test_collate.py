@@ -100,6 +100,44 @@ def test_a_ragged_field_that_was_not_declared_is_named(values):
         Collate({"ids": 0})(samples)
 
 
+@pytest.mark.parametrize("count", [1, 2])
+@pytest.mark.parametrize(
+    "value",
+    [[5, 6], (5, 6), range(2), [], ["a", "b"], [torch.ones(2)], {"in": [5, 6]}, Pair([5, 6], 1)],
+)
+def test_a_list_that_was_not_declared_is_refused_whatever_its_lengths(value, count):
+    with pytest.raises(ValueError, match=r"'tags' is a .* may be ragged.* keep="):
+        Collate({"ids": 0})([{"ids": [1], "tags": value}] * count)
+
+
+@pytest.mark.parametrize("labels", [[1, 1700000030.5], [1700000030.5, 1]])
+def test_whole_numbers_among_floats_do_not_change_the_dtype(labels):
+    found = Collate({})([{"y": label} for label in labels])["y"]
+    assert (found.dtype, found.tolist()) == (torch.float64, labels)
+
+
+@pytest.mark.parametrize("widths", [[6], [6, 6], [6, 4], [1, 1]])
+@pytest.mark.parametrize(
+    ("field", "masks", "make"),
+    [
+        ("ids", {"ids": "mask"}, lambda n: {"ids": torch.ones(1, n).long()}),
+        ("ids", {"ids": "mask"}, lambda n: {"ids": [[7] * n]}),
+        ("x", {"x": "mask"}, lambda n: {"x": np.ones((1, n)), "mask": np.ones((1, n), int)}),
+        ("input_ids", None, lambda n: {"input_ids": np.ones((1, n), int)}),
+        ("input_values", {"input_values": "mask"}, lambda n: {"input_values": torch.ones(1, n)}),
+    ],
+)
+def test_a_tokenizers_batch_axis_is_refused(field, masks, make, widths):
+    with pytest.raises(ValueError, match=rf"'{field}'.* \(1, {widths[0]}\).* extra first axis"):
+        Collate({field: 0}, masks=masks)([make(n) for n in widths])
+
+
+@pytest.mark.parametrize("sample", [{"x": torch.ones(1, 6)}, {"x": [[1] * 6], "mask": [1]}])
+def test_rows_of_one_step_are_not_taken_for_a_batch_axis(sample):
+    batch = Collate({"x": 0}, masks={"x": "mask"})([sample] * 2)
+    assert (batch["x"].shape, batch["mask"].tolist()) == ((2, 1, 6), [[1], [1]])
+
+
 @pytest.mark.parametrize(
     ("samples", "error", "message"),
     [

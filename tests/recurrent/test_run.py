@@ -6,7 +6,7 @@ from torch import nn
 from torch.testing import assert_close
 
 from tests.batches import any_lengths, assert_same_values_and_gradients, poisoned_batch
-from varlen_tutorial import run_rnn
+from varlen_tutorial import fast_rnn, final_hidden, run_rnn
 
 CELLS = {
     "RNN": lambda **options: nn.RNN(3, 5, **options),
@@ -95,3 +95,15 @@ def test_the_module_itself_is_called():
 def test_mismatched_arguments_are_named(rnn, data, state, error, message):
     with pytest.raises(error, match=message):
         run_rnn(rnn, data, [4, 1], state)
+
+
+@pytest.mark.parametrize("run", [run_rnn, fast_rnn])
+@pytest.mark.parametrize("cell", [nn.GRU, nn.LSTM])
+def test_a_batch_of_no_rows_has_the_results_and_gradients_of_torchs_rnn(device, run, cell):
+    rnn = cell(3, 4, 2, batch_first=True, bidirectional=True).to(device)
+    data = torch.ones(0, 5, 3, device=device)
+    output, state = run(rnn, data, [])
+    torch.testing.assert_close((output, state), rnn(data))
+    for result in (output, final_hidden(rnn, state)):
+        gradients = torch.autograd.grad(result.sum(), [*rnn.parameters()], retain_graph=True)
+        assert not any(gradient.any() for gradient in gradients)

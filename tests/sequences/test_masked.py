@@ -1,3 +1,5 @@
+from functools import partial
+
 import pytest
 import torch
 import torch.nn.functional as F
@@ -45,6 +47,27 @@ def test_softmax_equals_each_row_alone(device, dtype, lengths, features, poison)
     for found in (masked_softmax(data, lengths, dim=1), on_last_axis):
         assert_same_values_and_gradients(found, expected.data, data, **tolerances)
         assert not any(row[n:].any() for row, n in zip(found, lengths, strict=True))
+
+
+@pytest.mark.parametrize("window", [5, 2])
+@pytest.mark.parametrize("real", ["00111 11111 00001", "11100 10000 00000", "01010 10011 01100"])
+def test_softmax_of_causal_scores_has_the_gradients_of_each_row_alone(device, real, window):
+    mask = torch.tensor([[int(step) for step in row] for row in real.split()], device=device).bool()
+    hidden = ~torch.ones(5, 5, device=device).bool().tril().triu(1 - window)
+    scores = torch.randn(3, 2, 5, 5).to(device).masked_fill(hidden, -torch.inf).requires_grad_()
+
+    def real_part(rows):
+        return [row[:, keep][:, :, keep] for row, keep in zip(rows, mask, strict=True)]
+
+    weights = masked_softmax(scores, mask)
+    assert weights.isfinite().all()
+    found = torch.cat([row.flatten() for row in real_part(weights)])
+    alone = torch.cat([row.softmax(-1).flatten() for row in real_part(scores)])
+    assert_same_values_and_gradients(found, alone, scores)
+
+
+def test_softmax_does_not_hide_a_nan_at_a_real_step():
+    assert masked_softmax(torch.tensor([[torch.nan, -torch.inf, 1]]), [2])[0, :2].isnan().all()
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
@@ -107,6 +130,44 @@ def test_no_tokens_give_a_zero_that_backpropagates(lengths, mask):
     assert_close(predictions.grad, torch.zeros(2, 2))
 
 
+CLASS_LOSSES = [
+    lambda weight: nn.CrossEntropyLoss(weight, ignore_index=2),
+    lambda weight: nn.CrossEntropyLoss(weight, ignore_index=2, label_smoothing=0.1),
+    lambda weight: partial(F.nll_loss, weight=weight, ignore_index=2),
+    lambda weight: lambda x, y: 3 * F.cross_entropy(x, target=y, weight=weight, ignore_index=2),
+]
+
+
+@pytest.mark.parametrize("make", CLASS_LOSSES)
+@pytest.mark.parametrize("tags", [[0, 0, 0], [2, 2, 2], [0, 2, 0]])
+def test_labels_that_all_weigh_nothing_give_zero_and_no_gradient(device, make, tags):
+    scores = torch.randn(2, 2, 4).to(device).requires_grad_()
+    loss_fn = make(torch.tensor([0.0, 1, 2, 3], device=device))
+    loss = masked_loss(loss_fn, scores, torch.tensor([*tags, 1], device=device).view(2, 2), [2, 1])
+    assert loss == 0
+    assert_close(torch.autograd.grad(loss, scores)[0], torch.zeros_like(scores))
+
+
+@pytest.mark.parametrize("make", CLASS_LOSSES)
+def test_class_weights_are_otherwise_torchs(device, make):
+    scores = torch.randn(2, 3, 4).to(device).requires_grad_()
+    tags = torch.tensor([[0, 2, 3], [1, 9, 9]], device=device)
+    loss_fn = make(torch.tensor([0.0, 1, 2, 3], device=device))
+    expected = loss_fn(scores.flatten(0, 1)[:4], tags.flatten()[:4])
+    assert_same_values_and_gradients(masked_loss(loss_fn, scores, tags, [3, 1]), expected, scores)
+
+
+def test_a_nan_that_has_another_cause_is_not_hidden():
+    scores, tags = torch.full((1, 2, 3), -1.0), torch.ones(1, 2).long()
+    assert masked_loss(lambda x, y: F.nll_loss(x.log(), y), scores, tags, [2]).isnan()
+
+
+def test_with_no_tokens_a_loss_for_each_is_empty_and_any_other_is_zero():
+    data = torch.ones(2, 3, 4)
+    assert masked_loss(nn.MSELoss(reduction="none"), data, data, [0, 0]).shape == (0, 4)
+    assert masked_loss(lambda x, y: (x - y).max(), data, data, [0, 0]) == 0
+
+
 @pytest.mark.parametrize(
     ("call", "error", "message"),
     [
@@ -115,6 +176,7 @@ def test_no_tokens_give_a_zero_that_backpropagates(lengths, mask):
         (lambda x: masked_softmax(x, [1, 1], dim=-2), ValueError, "batch axis"),
         (lambda x: masked_softmax(x, [1, 1], dim=2), ValueError, "dim is 2"),
         (lambda x: masked_loss(F.mse_loss, x[..., None], x, [1, 1]), ValueError, "broadcast"),
+        (lambda x: masked_loss(nn.L1Loss(), x.diag_embed(), x, [2, 1]), ValueError, "broadcast"),
         (lambda x: masked_loss(F.mse_loss, x[:, :2], x, [1, 1]), ValueError, "total_length"),
         (lambda x: masked_loss(F.mse_loss, x, x, [1, 1], mask=x), TypeError, "bool"),
         (lambda x: masked_loss(F.mse_loss, x, x, [1, 1], mask=x.T > 0), ValueError, r"\(2, 3\)"),

@@ -1,7 +1,6 @@
 """Every value that goes into a batch comes out as it was, or the call is refused."""
 
 import math
-import warnings
 from decimal import Decimal
 
 import numpy as np
@@ -19,6 +18,7 @@ import varlen_tutorial as vt
 each_pad = pytest.mark.parametrize("pad", [vt.pad, vt.pad_left])
 HIDDEN = np.ma.array([1.0, -9999, 3], mask=[0, 1, 0])
 PACKED = pack_sequence([torch.ones(2), torch.ones(1)], enforce_sorted=False)
+TIMES = [1700000000.0, 1700000030.0, 1700000060.0]
 FRAME = pd.DataFrame({"g": list("abaab"), "v": [1.5, 2, 3, 4, 5], "n": [1, 2, 3, 4, 5]})
 
 
@@ -43,6 +43,22 @@ FRAME = pd.DataFrame({"g": list("abaab"), "v": [1.5, 2, 3, 4, 5], "n": [1, 2, 3,
         ([torch.ones(1).bfloat16(), [257]], None, "holds 257"),
         ([torch.tensor([16777217])], torch.float32, "holds 16777217"),
         ([pd.DataFrame({"time": [2**60 + 1], "v": [0.5]})], None, "holds 1152921504606846977"),
+        ([TIMES], None, "holds 1700000030.0, .* become 1700000000.0"),
+        ([[0.5], [], [1700000000.25]], None, r"sequences\[2\] holds 1700000000.25"),
+        ([[[0.5, -1.7e12 - 1]]], None, "subtract a start time"),
+        ([[2460000.51, 2460000.52]], None, "holds 2460000.52, .* become 2460000.5"),
+        ([tuple(map(Decimal, TIMES))], None, "holds 1700000030.0"),
+        ([torch.ones(1), pd.Series(TIMES)], None, r"sequences\[1\] holds 1700000030.0"),
+        ([[torch.tensor(0.5), TIMES[1]]], None, "holds 1700000030.0"),
+        ([torch.ones(1).half(), [2049.0]], None, "holds 2049.0"),
+        (
+            [FRAME[["v", "n"]], FRAME[["n", "v"]]],
+            None,
+            r"sequences\[1\] has the columns \['n', 'v'",
+        ),
+        ([[[1, 2]], FRAME[["v"]], FRAME[["n"]]], None, r"but sequences\[1\] has \['v'\]"),
+        ([[pd.Series({"a": 1, "b": 2}), pd.Series({"b": 2, "a": 1})]], None, "has the columns"),
+        ([torch.ones(1, 9).long(), torch.ones(1, 5).long()], None, r"tokenizer .* row\[0\]"),
         ([[1e39], [1.0]], None, "become inf"),
         ([np.array([-7e4])], torch.float16, "become -inf"),
         ([[-1]], torch.uint8, "become 255"),
@@ -76,7 +92,12 @@ def test_what_would_be_lost_is_refused(pad, rows, dtype, message):
 @pytest.mark.parametrize(
     ("rows", "dtype", "expected"),
     [
-        ([[0.1], [16777217.0], [2**30]], None, torch.tensor([0.1, 16777216, 2**30])),
+        ([[0.1], [16777218.0], [2**30]], None, torch.tensor([0.1, 16777218, 2**30])),
+        ([TIMES], torch.float32, torch.tensor(TIMES)),
+        ([TIMES], torch.float64, torch.tensor(TIMES, dtype=torch.float64)),
+        ([np.array(TIMES)], None, torch.tensor(TIMES, dtype=torch.float64)),
+        ([[0.3, 0.1 + 0.2, 312345.67, 9e5]], None, torch.tensor([0.3, 0.3, 312345.67, 9e5])),
+        ([[2460000.51], [2460000.52]], None, torch.tensor([2460000.5, 2460000.5])),
         ([[-math.inf], [math.nan], [1e38]], None, torch.tensor([-math.inf, math.nan, 1e38])),
         ([[16777217], [0.5]], torch.float64, torch.tensor([16777217, 0.5], dtype=torch.float64)),
         ([np.array([2.0]), [3.0], [True]], torch.int8, torch.tensor([2, 3, 1], dtype=torch.int8)),
@@ -111,6 +132,23 @@ def test_any_python_number_is_kept_rounded_as_a_float_or_refused(rows, dtype):
         for before, after in zip(row, found, strict=False):
             is_rounding = isinstance(before, float) and isinstance(after, float)
             assert after == (pytest.approx(before, rel=1e-3, abs=1e-7) if is_rounding else before)
+
+
+@given(
+    st.lists(st.lists(st.tuples(numbers, numbers).map(list), max_size=2), min_size=1, max_size=3)
+)
+def test_lists_read_together_equal_lists_read_one_by_one(rows):
+    def outcome(rows):
+        try:
+            data, lengths = vt.pad(rows)
+        except ValueError as error:
+            return str(error)
+        return data.dtype, data.tolist(), lengths.tolist()
+
+    class Row(list):
+        """Not a plain list, so it is read by itself."""
+
+    assert outcome(rows) == outcome(list(map(Row, rows)))
 
 
 def test_pandas_groups_are_rows():
@@ -165,25 +203,30 @@ def test_a_pad_value_is_rounded_as_the_api_page_says(value, stored):
         lambda data: nn.LSTM(3, 5, 2, batch_first=True)(data),
         lambda data: nn.GRU(3, 5, batch_first=True)(data),
         lambda data: (data, torch.ones(len(data), dtype=torch.long)),
+        lambda data: (data[:, 0, 0], data[:, 0, 1]),
+        lambda data: (data.numpy(), list("abc")[: len(data)]),
+        lambda data: (data.tolist(), data.tolist(), data.tolist()),
+        lambda data: [data, torch.ones(len(data)), torch.ones(len(data))][: len(data)],
+        lambda data: [data[:, 0, 0].long(), *[data[:, 0, 0]] * (len(data) - 1)],
     ],
 )
-def test_two_batches_are_not_taken_for_two_rows_in_silence(results):
-    with pytest.warns(UserWarning, match="one at a time"):
-        vt.restore_order(results(torch.ones(2, 4, 3)), [1, 0])
+@pytest.mark.parametrize("order", [[1, 0], [1, 2, 0]])
+def test_several_batches_are_never_taken_for_rows(results, order):
     with pytest.raises(ValueError, match="one at a time"):
-        vt.restore_order(results(torch.ones(3, 4, 3)), [1, 2, 0])
+        vt.restore_order(results(torch.ones(len(order), 4, 3)), order)
 
 
 @pytest.mark.parametrize(
     "pair",
     [
         ("a", "b"),
-        (torch.ones(2, 3), torch.zeros(2, 3)),
-        (torch.ones(4, 8, 8), torch.zeros(5, 8, 8)),
+        [torch.ones(2, 3), torch.zeros(2, 3)],
+        [torch.ones(4, 8, 8), torch.zeros(5, 8, 8)],
         [torch.ones(1, 2, 5), torch.zeros(1, 2, 5)],
+        [np.ones(2), np.ones(2)],
+        [[1, 2], [3, 4]],
     ],
 )
-def test_a_real_pair_of_rows_is_restored_without_a_word(pair):
-    with warnings.catch_warnings(action="error"):
-        first, second = vt.restore_order(pair, [1, 0])
+def test_a_real_pair_of_rows_is_restored(pair):
+    first, second = vt.restore_order(pair, [1, 0])
     assert first is pair[1] and second is pair[0]

@@ -10,6 +10,7 @@ from varlen_tutorial.attention.models import position_limit
 from varlen_tutorial.sequences.concatenating import Concatenated, concatenate
 from varlen_tutorial.sequences.dtypes import is_inexact
 from varlen_tutorial.sequences.integers import first_true
+from varlen_tutorial.sequences.limits import listed_rows
 
 NO_LABEL = -100
 
@@ -59,7 +60,7 @@ def without_idle_ends(
 
 
 def _as_ids(rows: Iterable[Any], name: str) -> Concatenated:
-    rows = list(rows) if isinstance(rows, Iterator) else rows
+    rows = listed_rows(rows, name) if isinstance(rows, Iterator) else rows
     if isinstance(rows, list | tuple) and not rows:
         return Concatenated(torch.zeros(0).long(), torch.zeros(0).long())
     try:

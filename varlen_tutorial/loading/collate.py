@@ -1,20 +1,25 @@
 """A ``collate_fn`` that pads the fields you name and leaves the rest to torch."""
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any, Literal
 
+import torch
 from torch import Tensor
 from torch.utils.data import default_collate
 
 from varlen_tutorial.loading.callers import Callers
 from varlen_tutorial.loading.fields import (
+    ONE_AXIS_FIELDS,
     Path,
+    check_no_batch_axis,
     check_not_a_dict,
-    check_not_ragged,
+    check_stackable,
     columns_of,
     inside,
     name_of,
 )
+from varlen_tutorial.sequences.concatenating import concatenate
 from varlen_tutorial.sequences.lengths import length_mask
 from varlen_tutorial.sequences.padding import Masked, Padded, pad, pad_left
 
@@ -26,9 +31,9 @@ class Collate:
     workers need on Windows and macOS. Its batches can be pinned.
 
     Each field in ``padded`` comes back as a :class:`Padded`, with lengths of its own.
-    The others come back as from ``default_collate``, which transposes Python lists of
-    equal length, so name every field that is a sequence. Dict samples give a dict,
-    and tuples a tuple, named if they are.
+    Other numbers, tensors and arrays are stacked, and strings come back in a list. A field that
+    is a list must be named in ``padded`` or ``keep``, whatever its lengths. Dict samples give
+    a dict, and tuples a tuple, named if they are.
 
     Args:
         padded: Maps each ragged field to its pad value. A field is a dict's key, a position
@@ -42,8 +47,9 @@ class Collate:
         keep: Fields that come back untouched, as a list with one item for each sample.
 
     Raises:
-        ValueError: When called, if a field that is not named is ragged, if a named field
-            is missing or cannot be padded, or if the samples do not all have the same fields.
+        ValueError: When called, if a field that is not named is a list or is ragged, if a named
+            field is missing or cannot be padded, if ids have a tokenizer's batch axis, or if the
+            samples do not all have the same fields.
         TypeError: If ``padded`` or ``masks`` is not a mapping or, when called, if a sample is
             not a dict or a tuple, or a field holds something that is not numbers or text.
 
@@ -124,6 +130,12 @@ class Collate:
             columns = dict(zip(names, columns.values(), strict=True))
         padded, keep = self._find_fields(list(columns), names, path)
 
+        for field in padded:
+            if field in self.masks or field in ONE_AXIS_FIELDS:
+                own_masks = columns.get(self.masks.get(field, "attention_mask"))
+                with _naming((*path, field)):
+                    check_no_batch_axis(columns[field], own_masks, (*path, field))
+
         batch: dict[Hashable, Any] = {}
         for field, values in columns.items():
             if field in keep:
@@ -159,14 +171,11 @@ class Collate:
     def _join(self, values: list[Any], how: Any, path: Path) -> Any:
         if isinstance(how, Collate):
             return how._collate(values, path)
-        (check_not_ragged if how is _STACK else check_not_a_dict)(values, path)
-        try:
+        (check_stackable if how is _STACK else check_not_a_dict)(values, path)
+        with _naming(path):
             if how is _STACK:
-                return default_collate(values)
+                return _stack(values)
             return (pad if self.side == "right" else pad_left)(values, padding_value=how)
-        except (TypeError, ValueError, RuntimeError) as error:
-            kind = ValueError if isinstance(error, ValueError) else TypeError
-            raise kind(f"In field {name_of(path)}: {error}") from error
 
     def _with_masks(self, batch: dict[Hashable, Any]) -> dict[Hashable, Any]:
         plain = {
@@ -183,6 +192,22 @@ class Collate:
 
 
 _STACK = object()  # in place of a pad value, for a field that default_collate joins
+
+
+@contextmanager
+def _naming(path: Path) -> Iterator[None]:
+    """Say which field an error is about."""
+    try:
+        yield
+    except (TypeError, ValueError, RuntimeError) as error:
+        kind = ValueError if isinstance(error, ValueError) else TypeError
+        raise kind(f"In field {name_of(path)}: {error}") from error
+
+
+def _stack(values: list[Any]) -> Any:
+    if set(map(type, values)) == {int, float}:  # torch would choose the dtype by the first alone
+        return concatenate([values], dtype=torch.float64).data
+    return default_collate(values)
 
 
 def _mask_of(field: Padded | Masked) -> Tensor:

@@ -3,7 +3,13 @@
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
+from varlen_tutorial.sequences.concatenating import concatenate
+from varlen_tutorial.sequences.dtypes import is_inexact
+from varlen_tutorial.sequences.limits import MOST_LEVELS, check_depth
+
 Path = tuple[Hashable, ...]  # the keys that lead to a field, outermost first
+
+ONE_AXIS_FIELDS = ("input_ids", "input_values")  # transformers' names for ids and for a waveform
 
 
 def columns_of(samples: Sequence[Any], path: Path) -> dict[Hashable, list[Any]]:
@@ -47,16 +53,14 @@ def inside(path: Path) -> str:
     return f" in {name_of(path)}" if path else ""
 
 
-def check_not_ragged(values: list[Any], path: Path) -> None:
+def check_stackable(values: list[Any], path: Path) -> None:
     """Refuse a field that was not named and cannot be stacked, with advice that will work."""
-    first = _shape(values[0])
-    index = next((i for i, value in enumerate(values) if _shape(value) != first), None)
-    if index is None:
-        return
+    check_depth(len(path), f"field {path[0]!r}")
     if all(map(_has_fields, values)):
         names = getattr(values[0], "_fields", None)
         for field, inner in columns_of(values, path).items():
-            check_not_ragged(inner, (*path, names[field] if names else field))
+            check_stackable(inner, (*path, names[field] if names else field))
+        return
     keep = f"keep=[{path[-1]!r}]"
     if len(path) > 1:
         keep = _nest(path[:-1], f"Collate({{...}}, {keep})")
@@ -64,10 +68,37 @@ def check_not_ragged(values: list[Any], path: Path) -> None:
         f"If it is a sequence of numbers, give Collate its pad value: {_nest(path, '0')}, or -100 "
         f"for labels. To get it back as a plain list, pass {keep}."
     )
-    raise ValueError(
-        f"Field {path[0]!r} is ragged{inside(path[1:])}: its shape is {first} in sample 0 of the "
-        f"batch and {_shape(values[index])} in sample {index}. {advice}"
-    )
+    first = _shape(values[0])
+    if index := next((i for i, value in enumerate(values) if _shape(value) != first), None):
+        raise ValueError(
+            f"Field {path[0]!r} is ragged{inside(path[1:])}: its shape is {first} in sample 0 of "
+            f"the batch and {_shape(values[index])} in sample {index}. {advice}"
+        )
+    # torch would turn equally long lists into one tensor for each step.
+    if kind := next((type(value).__name__ for value in values if _is_list(value)), None):
+        raise ValueError(
+            f"Field {name_of(path)} is a {kind}, so it may be ragged in another batch. If its size "
+            f"is fixed, make it a tensor in each sample. {advice}"
+        )
+
+
+def check_no_batch_axis(rows: list[Any], own_masks: list[Any] | None, path: Path) -> None:
+    """Refuse samples that are each a batch of one, as ``return_tensors`` makes them.
+
+    Rows of one step look the same, so go by what else is known: a mask has one axis, and so do ids.
+    """
+    if not all(_shape(row)[:1] == (1,) and len(_shape(row)) > 1 for row in rows):
+        return
+    if own_masks is not None:
+        is_batch = len(_shape(own_masks[0])) > 1
+    else:
+        is_batch = path[-1] in ONE_AXIS_FIELDS or not is_inexact(concatenate(rows[:1]).data.dtype)
+    if is_batch:
+        raise ValueError(
+            f"its shape is {_shape(rows[0])} in sample 0, with an extra first axis of size 1. "
+            "Call the tokenizer without return_tensors, or drop that axis with row[0]. If the "
+            "axis really is time, give each sample a mask of its own, with one entry a step."
+        )
 
 
 def check_not_a_dict(values: list[Any], path: Path) -> None:
@@ -92,12 +123,14 @@ def _nest(path: Path, innermost: str) -> str:
     return f"{{{path[0]!r}: {_nest(path[1:], innermost)}}}" if path else innermost
 
 
-def _shape(value: Any) -> tuple[Any, ...]:
-    """A tensor's shape, and the nearest thing to one for what is not a tensor."""
-    if isinstance(value, Mapping):
-        return ({key: _shape(item) for key, item in value.items()},)
-    if isinstance(value, tuple | list):
-        inner = [_shape(item) for item in value] or [()]
-        is_even = all(shape == inner[0] for shape in inner)
-        return (len(value), *inner[0]) if is_even else (inner,)
-    return tuple(getattr(value, "shape", ()))
+def _is_list(value: Any) -> bool:
+    return isinstance(value, Sequence) and not isinstance(value, str | bytes)
+
+
+def _shape(value: Any) -> tuple[int, ...]:
+    """A tensor's shape, and for lists that of their first item at each level."""
+    sizes: list[int] = []
+    while _is_list(value) and len(sizes) <= MOST_LEVELS:
+        sizes.append(len(value))
+        value = value[0] if value else None
+    return (*sizes, *getattr(value, "shape", ()))

@@ -6,13 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from varlen_tutorial.recurrent.arguments import checked_rnn_lengths
-from varlen_tutorial.recurrent.states import (
-    State,
-    directions,
-    join_state,
-    state_parts,
-    state_shapes,
-)
+from varlen_tutorial.recurrent.states import State, join_state, state_parts, state_shapes
 from varlen_tutorial.sequences.lengths import LengthsOrMask, send
 from varlen_tutorial.sequences.packing import pack, unpack
 from varlen_tutorial.sequences.padding import fill_padding
@@ -94,8 +88,11 @@ def _run_with_empty_rows(
     if state is None:
         state = join_state([data.new_zeros(shape) for shape in state_shapes(rnn, batch_size)])
     if not torch.jit.is_tracing() and batch_size == 0:
-        features = directions(rnn) * state_parts(state)[0].shape[2]
-        return data.sum(dim=2, keepdim=True).repeat(1, 1, features), state
+        # Packing needs a row too, so add an empty one and discard it.
+        initial = [nn.functional.pad(part, (0, 0, 0, 1)) for part in state_parts(state)]
+        one_row = nn.functional.pad(data, (0, 0, 0, 0, 0, 1))
+        output, final = run_rnn(rnn, one_row, [0], join_state(initial))
+        return output[:0], join_state([part[:, :0] for part in state_parts(final)])
 
     at_least_one_step = nn.functional.pad(fill_padding(data, lengths), (0, 0, 0, 1))
     output, final_state = _run(rnn, at_least_one_step, lengths.clamp(min=1), state)

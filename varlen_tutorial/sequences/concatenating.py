@@ -7,10 +7,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from varlen_tutorial.sequences.integers import as_integers
 from varlen_tutorial.sequences.lengths import send
-from varlen_tutorial.sequences.recording import differ
-from varlen_tutorial.sequences.rows import as_rows
+from varlen_tutorial.sequences.limits import check_count
+from varlen_tutorial.sequences.recording import differ, is_recording
+from varlen_tutorial.sequences.rows import join_rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +36,8 @@ class Concatenated:
 
         Attention kernels call it ``cu_seqlens``.
         """
+        if not is_recording():
+            check_count(len(self.data), "Offsets are int32, and the number of tokens is")
         offsets = torch.cat([self.lengths.new_zeros(1), self.lengths.cumsum(0)])
         return send(offsets.int(), self.data.device)
 
@@ -79,5 +81,4 @@ def concatenate(sequences: Iterable[Any], *, dtype: torch.dtype | None = None) -
         >>> batch.positions
         tensor([0, 1, 2, 0, 1])
     """
-    rows = as_rows(sequences, dtype)
-    return Concatenated(torch.cat(rows), as_integers([row.shape[0] for row in rows], "lengths"))
+    return Concatenated(*join_rows(sequences, dtype))

@@ -1,6 +1,7 @@
 """What each dtype can hold, and a way round the ones that torch hardly supports."""
 
 import math
+import reprlib
 from numbers import Real
 from typing import Any
 
@@ -44,7 +45,7 @@ def checked_padding_value(value: Any, dtype: torch.dtype) -> float:
     if isinstance(value, (Tensor, np.generic)) and value.ndim == 0:
         value = value.item()
     if not isinstance(value, Real):
-        raise TypeError(f"padding_value must be one number, but it is {value!r}.")
+        raise TypeError(f"padding_value must be one number, but it is {reprlib.repr(value)}.")
     number: Any = value
     if is_inexact(dtype):
         if not torch.finfo(dtype).max < abs(number) < math.inf:

@@ -1,5 +1,6 @@
 """Reading integers as people have them: one alone, or one for each row."""
 
+import reprlib
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
@@ -8,6 +9,7 @@ import torch
 from torch import Tensor
 
 from varlen_tutorial.sequences.dtypes import is_inexact
+from varlen_tutorial.sequences.limits import check_count
 
 Integers: TypeAlias = Tensor | np.ndarray | Sequence[int]
 
@@ -19,7 +21,7 @@ def as_integer(value: Any, name: str) -> int:
             return value  # type: ignore[return-value]  # in a trace, a size is a tensor
         value = value.item()
     if isinstance(value, bool) or not isinstance(value, (int, torch.SymInt)):
-        raise TypeError(f"{name} must be one integer, but it is {value!r}.")
+        raise TypeError(f"{name} must be one integer, but it is {reprlib.repr(value)}.")
     return value  # type: ignore[return-value]  # in an export, a size is a symbol
 
 
@@ -37,6 +39,8 @@ def as_integers(values: Integers, name: str) -> Tensor:
         )
     if values.is_meta:
         raise ValueError(f"{name} is on the meta device, which holds no values. Use the CPU.")
+    if values.dtype == torch.uint64:  # the upper half would turn negative
+        return _as_tensor(values.tolist(), name)
     return values.to("cpu", torch.int64)
 
 
@@ -52,12 +56,16 @@ def _as_tensor(values: Any, name: str) -> Tensor:
             f"{name} must be a list, array or tensor with one integer per row, "
             f"but its type is {type(values).__name__}."
         )
+    check_count(len(values), f"The number of entries in {name} is")
     integers = [
         value if type(value) is int else as_integer(value, f"{name}[{row}]")
         for row, value in enumerate(values)
     ]
     if torch.jit.is_tracing() and integers:  # torch.tensor would freeze traced sizes
         return torch.stack([torch.zeros((), dtype=torch.int64) + value for value in integers])
+    if not torch.compiler.is_compiling() and max(map(abs, integers), default=0) >= 2**63:
+        row = next(row for row, value in enumerate(integers) if abs(value) >= 2**63)
+        raise ValueError(f"{name}[{row}] does not fit in int64.")
     return torch.tensor(integers, dtype=torch.int64, device="cpu")
 
 

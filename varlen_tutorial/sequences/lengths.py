@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from varlen_tutorial.sequences.integers import Integers, as_integer, as_integers, first_true
+from varlen_tutorial.sequences.limits import MOST_PLACES, check_count
 from varlen_tutorial.sequences.masks import as_mask, is_mask, read_back, right_padded_lengths
 from varlen_tutorial.sequences.recording import differ, guarded, is_recording
 
@@ -144,6 +145,8 @@ def as_lengths(lengths: Any) -> Tensor:
     if (lengths < 0).any():
         row = first_true(lengths < 0)
         raise ValueError(f"lengths[{row}] is {int(lengths[row])}, but a length is 0 or more.")
+    if longest(lengths) > MOST_PLACES:
+        check_count(longest(lengths), f"lengths[{int(lengths.argmax())}] is")
     return lengths
 
 
@@ -156,11 +159,12 @@ def longest(lengths: Tensor) -> int:
 
 def lengths_and_width(lengths: Tensor, total_length: int | None) -> tuple[Tensor, int]:
     """Return ``lengths`` and the width to pad to: ``total_length``, if it holds every row."""
-    if total_length is None:
-        return lengths, longest(lengths)
-    width = _as_width(total_length)
+    width = longest(lengths) if total_length is None else _as_width(total_length)
     if is_recording():
-        return guarded(lengths, lengths > width, "A length is greater than total_length."), width
+        if total_length is not None:
+            lengths = guarded(lengths, lengths > width, "A length is greater than total_length.")
+        return lengths, width
+    check_count(len(lengths) * width, f"B × T is {len(lengths):,} × {width:,} =")
     if width < longest(lengths):
         row = first_true(lengths > width)
         raise ValueError(
@@ -172,8 +176,10 @@ def lengths_and_width(lengths: Tensor, total_length: int | None) -> tuple[Tensor
 
 def _as_width(total_length: int) -> int:
     width = as_integer(total_length, "total_length")
-    if not is_recording() and width < 0:
-        raise ValueError(f"total_length is {width}, but a width is 0 or more.")
+    if not is_recording():
+        if width < 0:
+            raise ValueError(f"total_length is {width}, but a width is 0 or more.")
+        check_count(width, "total_length is")
     return width
 
 

@@ -1,26 +1,15 @@
-"""Pooling, softmax and loss over the real tokens only.
+"""Pooling and softmax over the real tokens only.
 
-Each function replaces or drops the padding *before* any arithmetic. Multiplying by a mask
+Each function replaces the padding *before* any arithmetic. Multiplying by a mask
 afterwards is not enough, because ``nan * 0`` is ``nan``, in the backward pass too.
 """
-
-import math
-from collections.abc import Callable
-from typing import Any
 
 import torch
 from torch import Tensor
 
-from varlen_tutorial.sequences.dtypes import WIDE_UNSIGNED, is_inexact
-from varlen_tutorial.sequences.lengths import (
-    LengthsOrMask,
-    check_padded,
-    checked_mask,
-    real_positions,
-)
-from varlen_tutorial.sequences.masks import as_mask, read_back
-from varlen_tutorial.sequences.padding import fill_outside, take_tokens
-from varlen_tutorial.sequences.recording import differ
+from varlen_tutorial.sequences.dtypes import WIDE_UNSIGNED
+from varlen_tutorial.sequences.lengths import LengthsOrMask, checked_mask
+from varlen_tutorial.sequences.padding import fill_outside
 
 
 def masked_mean(data: Tensor, lengths: LengthsOrMask) -> Tensor:
@@ -80,7 +69,8 @@ def masked_softmax(scores: Tensor, lengths: LengthsOrMask, *, dim: int = -1) -> 
         dim: The padded axis. Padding on any other axis is not known here, and is left alone.
 
     Returns:
-        Weights in the shape of ``scores``, exactly 0 at padding and throughout an empty row.
+        Weights in the shape of ``scores``, exactly 0 at padding. They are all 0 where there is
+        nothing to weigh: in an empty row, and for a query whose real scores are all -inf.
 
     Example:
         >>> masked_softmax(torch.ones(3, 2), [2, 1, 0])
@@ -93,66 +83,10 @@ def masked_softmax(scores: Tensor, lengths: LengthsOrMask, *, dim: int = -1) -> 
     shape = [scores.shape[0]] + [1] * (scores.ndim - 1)
     shape[dim] = scores.shape[dim]
     padding = ~mask.reshape(shape)
-    # A softmax over nothing but -inf is NaN, so an empty row gets zeros as scores instead.
-    filler = torch.where(_counts(mask, scores) == 0, 0.0, -torch.inf).to(scores.dtype)
-    return torch.where(padding, filler, scores).softmax(dim).masked_fill(padding, 0)
-
-
-def masked_loss(
-    loss_fn: Callable[[Tensor, Tensor], Tensor],
-    predictions: Tensor,
-    targets: Tensor,
-    lengths: LengthsOrMask,
-    *,
-    mask: Tensor | None = None,
-) -> Tensor:
-    """Select the real tokens, then apply ``loss_fn`` to them.
-
-    ``loss_fn`` keeps its own reduction, class weights and ``ignore_index``. Where it ignores every
-    token, torch's mean is NaN, and this gives zero. An ``ignore_index`` other than -100 is read
-    from a loss module or a ``functools.partial``. Inside a function of your own it cannot be
-    seen: pass ``mask=targets != ignore_index`` as well.
-
-    Args:
-        loss_fn: Any of torch's losses, or a function of ``(N, ...)`` predictions and targets.
-        predictions: Shape ``(B, T, ...)``, with any class axis last.
-        targets: Shape ``(B, T, ...)``.
-        lengths: One length per row, or a ``(B, T)`` mask.
-        mask: A second ``(B, T)`` mask. False drops a real token too, such as a missing reading.
-            A mask on a GPU has to be read back, because it decides how many tokens are left.
-
-    Returns:
-        What ``loss_fn`` returns, or a zero that can be backpropagated if no token is left.
-
-    Example:
-        >>> targets = torch.tensor([[1.0, 2.0], [2.0, torch.nan]])
-        >>> masked_loss(torch.nn.MSELoss(), torch.zeros(2, 2), targets, [2, 1])
-        tensor(3.)
-    """
-    real = checked_mask(predictions, lengths, name="predictions", on_cpu=True)
-    check_padded(targets, "targets")
-    _check_pairing(predictions, targets)
-    if mask is not None:
-        real = real & read_back(as_mask(mask, (real.shape[0], real.shape[1]), "mask"))
-    positions = real_positions(real)
-    real_predictions = take_tokens(predictions, positions)
-    if not torch.jit.is_tracing() and not len(positions):
-        return real_predictions.sum()
-    real_targets = take_tokens(targets, positions)
-    loss = loss_fn(real_predictions, real_targets)
-    if not isinstance(loss, Tensor):
-        return loss
-    # Decided on the device, with no `if`, so that Python need not wait for the labels.
-    return loss.masked_fill(loss.isnan() & _all_ignored(loss_fn, real_targets), 0)
-
-
-def _all_ignored(loss_fn: Any, targets: Tensor) -> Tensor:
-    """Whether the loss has no target left to average over. Only class labels can be ignored."""
-    if is_inexact(targets.dtype):
-        return torch.zeros_like(targets, dtype=torch.bool).all()
-    default = getattr(loss_fn, "keywords", {}).get("ignore_index", -100)
-    ignore_index = getattr(loss_fn, "ignore_index", default)
-    return (targets.long() == (ignore_index if isinstance(ignore_index, int) else -100)).all()
+    scores = scores.masked_fill(padding, -torch.inf)
+    # A softmax over nothing but -inf is NaN, in both passes, so those scores become zeros.
+    nothing = (scores == -torch.inf).all(dim, keepdim=True)
+    return scores.masked_fill(nothing, 0).softmax(dim).masked_fill(padding | nothing, 0)
 
 
 def _counts(mask: Tensor, like: Tensor) -> Tensor:
@@ -169,23 +103,3 @@ def _lowest(dtype: torch.dtype) -> float:
 def _require_floating(values: Tensor, name: str) -> None:
     if not values.is_floating_point():
         raise TypeError(f"{name} must be floating point, but is {values.dtype}. Use .float().")
-
-
-def _check_pairing(predictions: Tensor, targets: Tensor) -> None:
-    ours, theirs = predictions.shape[2:], targets.shape[2:]
-    if differ(predictions.shape[:2], targets.shape[:2]):
-        problem = (
-            "but both must start with the same (B, T). Put any class axis last, "
-            "and unpack with total_length to keep the width."
-        )
-    elif differ(ours, theirs) and not differ(math.prod(ours), math.prod(theirs)):
-        problem = (
-            "so a loss would broadcast one against the other. "
-            "Give them the same shape, for example with .squeeze(-1)."
-        )
-    else:
-        return
-    raise ValueError(
-        f"predictions has shape {tuple(predictions.shape)} and targets {tuple(targets.shape)}, "
-        + problem
-    )

@@ -13,6 +13,7 @@ from torch import Tensor
 
 from varlen_tutorial.sequences.dtypes import is_inexact
 from varlen_tutorial.sequences.integers import first_true, refuse_masked_array
+from varlen_tutorial.sequences.limits import count_values
 from varlen_tutorial.sequences.recording import differ, guarded, is_recording
 
 _COLUMN = " If it is a column or a row of lengths, use .reshape(-1)."
@@ -86,6 +87,7 @@ def right_padded_lengths(mask: Tensor) -> Tensor:
 
 def _as_tensor(mask: Any, name: str) -> Tensor:
     refuse_masked_array(mask, name)
+    count_values(mask, name)
     try:
         if isinstance(mask, Sequence) and isinstance(mask[0], Tensor):
             return torch.stack(list(mask))

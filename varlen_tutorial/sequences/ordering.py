@@ -1,9 +1,9 @@
 """Changing the order of rows, or of the steps within them, and changing it back."""
 
-import warnings
 from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeVar, overload
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -49,8 +49,9 @@ def restore_order(values: Any, order: Integers, *, dim: int = 0) -> Any:
     """Undo a sort or a sampler: put item ``i`` back at position ``order[i]``.
 
     Args:
-        values: A tensor or a list, in the changed order. A tuple counts as a list, with a
-            warning if it looks like the two results of one call, such as an LSTM's ``(h, c)``.
+        values: A tensor, or a list with one item for each row, in the changed order. Several
+            results of one call, such as ``(scores, labels)`` or an LSTM's ``(h, c)``, are
+            refused: restore each in turn.
         order: The indices that *made* the changed order, not their inverse.
         dim: The axis that holds the rows. For ``h_n`` it is 1.
 
@@ -73,28 +74,23 @@ def restore_order(values: Any, order: Integers, *, dim: int = 0) -> Any:
         )
     if torch.jit.is_tracing():
         raise TypeError("A trace would freeze the order of a list. Restore a tensor instead.")
-    order = as_integers(order, "order")
-    if _looks_like_two_batches(values, len(order)):
-        message = (
-            "values looks like two batches, such as an LSTM's (h, c), and not like two rows. "
-            "Restore them one at a time, with dim=1 for a state. If they are rows, pass a list."
+    if _holds_batches(values):
+        raise ValueError(
+            f"values is a {type(values).__name__} that may hold whole batches, such as (scores, "
+            "labels) or an LSTM's (h, c). Restore those one at a time, with dim=1 for a state."
+            + (" If it holds rows, pass list(values)." if isinstance(values, tuple) else "")
         )
-        if len(order) != 2:
-            raise ValueError(message)
-        warnings.warn(message, stacklevel=2)
     return [values[index] for index in _inverse(order, len(values), dim).tolist()]
 
 
-def _looks_like_two_batches(values: Any, rows: int) -> bool:
-    """Whether this is ``(h, c)``, an RNN's ``(output, state)``, or ``(data, lengths)``."""
-    if not isinstance(values, tuple) or len(values) != 2 or not isinstance(values[0], Tensor):
+def _holds_batches(values: Sequence[Any]) -> bool:
+    """Whether the items could be the results of one call, and not the rows of one result."""
+    if isinstance(values, tuple):
+        return not all(map(np.isscalar, values))
+    # A DataLoader gives its fields in a list. Each has an entry a row, but they are not alike.
+    if not all(getattr(item, "shape", ())[:1] == (len(values),) for item in values):
         return False
-    first, second = values
-    if not isinstance(second, Tensor):
-        return _looks_like_two_batches(second, rows)
-    if first.ndim == second.ndim == 3:
-        return second.shape[1] == rows and rows in first.shape[:2]
-    return first.ndim != second.ndim and first.shape[:1] == second.shape[:1] == (rows,)
+    return len({(len(item.shape), getattr(item, "dtype", None)) for item in values}) > 1
 
 
 def _inverse(order: Integers, count: int, dim: int) -> Tensor:

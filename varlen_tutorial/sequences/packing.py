@@ -21,7 +21,13 @@ from varlen_tutorial.sequences.lengths import (
     lengths_and_width,
     send,
 )
-from varlen_tutorial.sequences.padding import Padded, fill_padding, place_tokens, take_tokens
+from varlen_tutorial.sequences.padding import (
+    Padded,
+    check_values,
+    fill_padding,
+    place_tokens,
+    take_tokens,
+)
 from varlen_tutorial.sequences.recording import differ
 
 # A PackedSequence keeps sorted_indices on the data's device, but unpack needs them on the CPU.
@@ -116,6 +122,7 @@ def unpack(
     order = _cpu_order(packed)
     sorted_lengths = first_steps(packed.batch_sizes, len(order)).sum(dim=0)
     lengths, width = lengths_and_width(sorted_lengths[order.argsort()], total_length)
+    check_values(packed.data, len(lengths), width)
     positions = packed_order(lengths, width, order).positions
     data = place_tokens(packed.data, positions, (len(lengths), width), padding_value)
     return Padded(data, lengths)

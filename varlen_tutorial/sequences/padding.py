@@ -5,6 +5,7 @@ into their places in one operation, and unpadding reads them out in one. A loop 
 give the same values, but its backward pass would copy the whole batch once for every row.
 """
 
+import math
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
@@ -12,7 +13,6 @@ import torch
 from torch import Tensor
 
 from varlen_tutorial.sequences.dtypes import checked_padding_value, movable
-from varlen_tutorial.sequences.integers import as_integers
 from varlen_tutorial.sequences.lengths import (
     LengthsOrMask,
     checked_mask,
@@ -21,7 +21,9 @@ from varlen_tutorial.sequences.lengths import (
     real_positions,
     send,
 )
-from varlen_tutorial.sequences.rows import as_rows
+from varlen_tutorial.sequences.limits import MOST_VALUES, check_count
+from varlen_tutorial.sequences.recording import is_recording
+from varlen_tutorial.sequences.rows import join_rows
 
 
 class Padded(NamedTuple):
@@ -77,12 +79,13 @@ def pad(
     Args:
         sequences: Tensors, arrays, lists or pandas objects that differ on their first axis only.
             Python numbers promote as in ``torch.tensor``. An empty row takes the others' dtype
-            and features.
+            and features. Data frames must have the same columns, in the same order.
         padding_value: What to write in the padding. It must lie in the dtype's range. A float
             dtype rounds it as it does any number: -999 is -1000 in bfloat16.
         total_length: The width. By default, the greatest length. Rows are never truncated.
-        dtype: Convert every row to this dtype. Without it, tensors and arrays must agree.
-            Floats may be rounded. Any other change to a value is refused.
+        dtype: Convert every row to this dtype, rounding any floats. Without it, tensors and
+            arrays must agree, and Python floats that float32 would spoil, such as timestamps,
+            are refused. Any other change to a value is always refused.
 
     Example:
         >>> data, lengths = pad([[4, 0, 6], [7], []], padding_value=-1)
@@ -128,10 +131,17 @@ def _tokens_and_mask(
     sequences: Iterable[Any], total_length: int | None, dtype: torch.dtype | None
 ) -> tuple[Tensor, Tensor, Tensor]:
     """All the rows' tokens, their lengths, and their places if they are padded on the right."""
-    rows = as_rows(sequences, dtype)
-    lengths = as_integers([row.shape[0] for row in rows], "lengths")
+    tokens, lengths = join_rows(sequences, dtype)
     lengths, width = lengths_and_width(lengths, total_length)
-    return torch.cat(rows), lengths, first_steps(lengths, width)
+    check_values(tokens, lengths.shape[0], width)
+    return tokens, lengths, first_steps(lengths, width)
+
+
+def check_values(tokens: Tensor, rows: int, width: int) -> None:
+    """Refuse to pad ``(N, *features)`` to a batch that no machine could hold."""
+    if not is_recording():
+        shape = (rows, width, *tokens.shape[1:])
+        check_count(math.prod(shape), f"The number of values in a {shape} batch is", MOST_VALUES)
 
 
 def unpad(data: Tensor, lengths: LengthsOrMask) -> list[Tensor]:

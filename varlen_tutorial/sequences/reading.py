@@ -1,6 +1,6 @@
 """Reading one row (a tensor, an array, a list, a pandas object) with no change to its values."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.nn.utils.rnn import PackedSequence
 
 from varlen_tutorial.sequences.integers import refuse_masked_array
+from varlen_tutorial.sequences.limits import check_depth, count_values
 
 USE_UNPACK = "To pad a PackedSequence, use unpack(packed)."
 _USE_COLLATE = "For samples with several fields, such as (sequence, label), use Collate."
@@ -27,10 +28,15 @@ class Reading(NamedTuple):
     """The numbers as given, if they are floats now and some may have been integers."""
 
 
+_EMPTY = Reading(torch.empty(0, device="cpu"), torch.float32, adapts=True)
+
+
 def read_row(row: Any, name: str, *, will_convert: bool) -> Reading:
     """Read ``row``. Its steps may differ in dtype only if the caller ``will_convert`` them."""
     if isinstance(row, Tensor) and row.ndim:
         return Reading(row, row.dtype, False)
+    if type(row) is list and not row:
+        return _EMPTY
     if isinstance(row, PackedSequence):
         raise TypeError(f"{name} is a PackedSequence, not a row. {USE_UNPACK}")
     if isinstance(row, Mapping) or (isinstance(row, tuple) and not all(map(np.isscalar, row))):
@@ -38,6 +44,7 @@ def read_row(row: Any, name: str, *, will_convert: bool) -> Reading:
     if isinstance(row, (str, bytes)):
         raise TypeError(f"{name} is text. Turn it into a list of token ids first.")
     refuse_masked_array(row, name)
+    count_values(row, name)
     try:
         reading = _read(row, will_convert)
     except (TypeError, ValueError, RuntimeError, OverflowError) as error:
@@ -50,15 +57,26 @@ def read_row(row: Any, name: str, *, will_convert: bool) -> Reading:
     return reading
 
 
-def _read(row: Any, will_convert: bool) -> Reading:
+def column_names(row: Any) -> Iterator[list[Any]]:
+    """The names that a row gives its features: a data frame's, or those of each of its lines."""
+    if hasattr(row, "columns"):
+        yield list(row.columns)
+    elif isinstance(row, list) and row and hasattr(row[0], "iloc"):
+        yield from (list(step.axes[-1]) for step in row if hasattr(step, "iloc"))
+
+
+def _read(row: Any, will_convert: bool, depth: int = 0) -> Reading:
+    check_depth(depth, "its steps")
     if isinstance(row, Tensor):
         return Reading(row, row.dtype, adapts=False)
     refuse_masked_array(row, "a step")
     if isinstance(row, np.ndarray) and row.dtype != object:
         values = _through_numpy(row)
         return Reading(values, values.dtype, adapts=False)
+    if depth:
+        count_values(row, "a step")
     if isinstance(row, list) and _holds_arrays(row):
-        return _stack([_read(step, will_convert) for step in row], will_convert)
+        return _stack([_read(step, will_convert, depth + 1) for step in row], will_convert)
 
     values = _through_numpy(row)
     numbers = row if values.is_floating_point() else None

@@ -6,29 +6,65 @@ Here a disagreement, or a cast that would change a value, is an error that names
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from functools import reduce
-from numbers import Integral
+from itertools import chain
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.utils.rnn import PackedSequence
 
-from varlen_tutorial.sequences.dtypes import WIDE_UNSIGNED, changed_by_cast, is_inexact, may_change
-from varlen_tutorial.sequences.reading import USE_UNPACK, Reading, read_row
+from varlen_tutorial.sequences.casting import cast_rows
+from varlen_tutorial.sequences.dtypes import WIDE_UNSIGNED
+from varlen_tutorial.sequences.integers import as_integers
+from varlen_tutorial.sequences.limits import MOST_LEVELS, check_count, count_values, listed_rows
+from varlen_tutorial.sequences.reading import USE_UNPACK, Reading, column_names, read_row
 from varlen_tutorial.sequences.recording import differ
 
 
-def as_rows(sequences: Iterable[Any], dtype: torch.dtype | None = None) -> list[Tensor]:
-    """Return one tensor per sequence, all with the same dtype, device and feature shape."""
+def join_rows(
+    sequences: Iterable[Any], dtype: torch.dtype | None = None, *, may_round: bool = False
+) -> tuple[Tensor, Tensor]:
+    """Return all the rows' tokens, end to end, and their lengths.
+
+    Without a ``dtype``, floats are rounded only slightly, unless the caller says it ``may_round``.
+    """
     if dtype is not None and not isinstance(dtype, torch.dtype):
         raise TypeError(
             f"dtype must be one of torch's, such as torch.float32 or torch.int64, not {dtype!r}."
         )
+    given, may_round = _as_list(sequences), may_round or dtype is not None
+    if (steps := _plain_steps(given)) is not None:
+        # One long row is far cheaper than a tensor for each. Only they can name a fault, though.
+        with suppress(TypeError, ValueError):
+            [tokens] = _as_rows([steps], dtype, may_round)
+            return tokens, as_integers([len(row) for row in given], "lengths")
+    rows = _as_rows(given, dtype, may_round)
+    return torch.cat(rows), as_integers([row.shape[0] for row in rows], "lengths")
+
+
+def _plain_steps(rows: list[Any]) -> list[Any] | None:
+    """Every step of every row, if the rows are nothing but lists of Python numbers."""
+    if set(map(type, rows)) != {list}:
+        return None
+    count = sum(count_values(row, "a row") for row in rows if row)
+    check_count(count, "The number of values in sequences is")
+    level = steps = list(chain.from_iterable(rows))
+    for _ in range(MOST_LEVELS):
+        kinds = set(map(type, level))
+        if kinds != {list} or sum(map(len, level)) > count:
+            return steps if kinds <= {bool, int, float} else None
+        level = list(chain.from_iterable(level))
+    return None
+
+
+def _as_rows(given: list[Any], dtype: torch.dtype | None, may_round: bool) -> list[Tensor]:
+    """One tensor for each row, all with the same dtype, device and feature shape."""
+    _check_columns(given)
     readings = [
         read_row(row, f"sequences[{index}]", will_convert=dtype is not None)
-        for index, row in enumerate(_as_list(sequences))
+        for index, row in enumerate(given)
     ]
     rows = [reading.values for reading in readings]
     # An empty row holds no values, so it follows the others: torch.tensor([]) is float32 by chance.
@@ -59,11 +95,13 @@ def as_rows(sequences: Iterable[Any], dtype: torch.dtype | None = None) -> list[
 
     for kind in to_cast.values():  # one cast and one check serve all the rows of a kind
         sizes = [rows[index].shape[0] for index in kind]
-        shares = _cast(kind, batch_dtype).to(device).split_with_sizes(sizes)
+        shares = cast_rows(kind, batch_dtype, may_round).to(device).split_with_sizes(sizes)
         for index, share in zip(kind, shares, strict=True):
             rows[index] = share
+    nothing = torch.empty(0, *features, dtype=batch_dtype, device=device)
     for index in set(range(len(rows))) - set(filled):
-        rows[index] = rows[index].to(device, batch_dtype).reshape(0, *features)
+        row = rows[index]
+        rows[index] = row.to(nothing).reshape(0, *features) if row.requires_grad else nothing
     return rows
 
 
@@ -80,10 +118,22 @@ def _as_list(sequences: Iterable[Any]) -> list[Any]:
     if advice is not None:
         kind = type(sequences).__name__
         raise TypeError(f"sequences must be a list of rows, not a {kind}.{advice}")
-    given = list(sequences)
+    given = listed_rows(sequences, "sequences")
     if not given:
         raise ValueError("sequences is empty. Give at least one row; the row may be empty.")
     return given
+
+
+def _check_columns(rows: list[Any]) -> None:
+    """Matching them by name would not do: the next batch might start with another order."""
+    named = ((index, names) for index, row in enumerate(rows) for names in column_names(row))
+    first, expected = next(named, (0, []))
+    for index, names in named:
+        if names != expected:
+            raise ValueError(
+                f"sequences[{index}] has the columns {names}, but sequences[{first}] has "
+                f"{expected}. Select the same columns, in one order, from each: frame[columns]."
+            )
 
 
 def _common_dtype(leader: Reading, filled: list[Reading]) -> torch.dtype:
@@ -101,45 +151,12 @@ def _shapes_differ(rows: list[Tensor], index: int, leader: int) -> str:
         f"sequences[{index}] has shape {ours}, but sequences[{leader}] has shape {theirs}. "
         "Rows may differ on their first axis only."
     )
-    if len(ours) == len(theirs) and ours[:-1] == theirs[:-1]:
+    if (
+        ours[0] == theirs[0] == 1
+        and len(ours) == len(theirs)
+        and not rows[index].is_floating_point()
+    ):
+        message += " If that is the batch axis that a tokenizer adds, drop it with row[0]."
+    elif len(ours) == len(theirs) and ours[:-1] == theirs[:-1]:
         message += " If time is last, as in audio, move it to the front with row.movedim(-1, 0)."
     return message
-
-
-def _cast(readings: dict[int, Reading], dtype: torch.dtype) -> Tensor:
-    """Join these rows and cast them, unless that would change a value."""
-    before = torch.cat([reading.values for reading in readings.values()])
-    if before.is_complex() and not dtype.is_complex:
-        raise TypeError(f"sequences[{min(readings)}] is complex, but {dtype} is not. Use .real.")
-    after = before.to(dtype)
-    if any(reading.numbers is not None for reading in readings.values()) and not before.is_meta:
-        # An integer that stood among floats is a float by now, so only the numbers as given can
-        # tell. But a float dtype holds every small integer, and no small float overflows.
-        limit = 2 / torch.finfo(dtype if is_inexact(dtype) else before.dtype).eps
-        suspect = before.abs() >= limit
-        if not is_inexact(dtype):
-            suspect |= changed_by_cast(before, after)
-    elif may_change(before, dtype):
-        suspect = changed_by_cast(before, after)
-    else:
-        return after
-    if suspect.any():
-        for index, reading in readings.items():
-            _check_each_number(reading, dtype, f"sequences[{index}]")
-    return after
-
-
-def _check_each_number(reading: Reading, dtype: torch.dtype, name: str) -> None:
-    before = reading.values.detach().cpu().flatten()
-    after = before.to(dtype)
-    changed = changed_by_cast(before, after).tolist()
-    numbers = before.tolist() if reading.numbers is None else reading.numbers
-    if hasattr(numbers, "astype"):  # or a data frame would give its integers as floats
-        numbers = numbers.astype(object)
-    each = zip(np.array(numbers, dtype=object).flat, after.tolist(), changed, strict=True)
-    for number, result, is_changed in each:
-        if is_changed or (isinstance(number, Integral) and int(number) != result):
-            raise ValueError(
-                f"{name} holds {number}, which {dtype} cannot hold: it would become {result}. "
-                "Pass a dtype= that can, or convert the row yourself."
-            )

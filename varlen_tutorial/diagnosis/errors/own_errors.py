@@ -38,7 +38,7 @@ class Helpers(NamedTuple):
 
 # The first that fits counts, so a folder comes after its files.
 HELPERS = (
-    Helpers("pooling, a softmax or a loss", "sequences/masked", "pooling"),
+    Helpers("pooling, a softmax or a loss", "sequences/(?:masked|loss)", "pooling"),
     Helpers("packing or unpacking", "sequences/packing", "run-rnn"),
     Helpers("reordering", "sequences/ordering", "ordering-helpers"),
     Helpers("concatenating", "sequences/concatenating", "end-to-end"),

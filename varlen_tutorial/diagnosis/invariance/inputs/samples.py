@@ -11,8 +11,9 @@ from torch.nn.utils.rnn import PackedSequence
 
 from varlen_tutorial.diagnosis.invariance.inputs.model import Signature
 from varlen_tutorial.diagnosis.invariance.inputs.rows import Row
+from varlen_tutorial.sequences.limits import listed_rows
 from varlen_tutorial.sequences.padding import Masked, Padded, unpad
-from varlen_tutorial.sequences.rows import as_rows
+from varlen_tutorial.sequences.rows import join_rows
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,7 @@ def read_samples(samples: Any, signature: Signature, weights: Sequence[nn.Parame
         samples = _unbatched(samples)
     if isinstance(samples, str | Mapping | PackedSequence):
         raise TypeError(f"samples must be a list of sequences, not a {type(samples).__name__}.")
-    samples = list(samples)
+    samples = listed_rows(samples, "samples")
     if not samples:
         raise ValueError("samples is empty. Give a few unpadded sequences that the model accepts.")
 
@@ -119,24 +120,24 @@ def _has_several_inputs(sample: Any) -> bool:
 
 def _read_input(sequences: Sequence[Any], weights: Sequence[nn.Parameter]) -> list[Tensor]:
     try:
-        rows = as_rows(sequences)
+        tokens, lengths = join_rows(sequences, may_round=True)
     except (TypeError, ValueError) as error:
         cause = str(error).replace("sequences[", "samples[").partition(". ")[0].rstrip(".")
         raise type(error)(
             f"{cause}. A sample is one unpadded sequence of numbers, or a tuple of such sequences, "
             "with no label. Samples differ on their first axis only."
         ) from None
-    if not any(map(len, rows)):
+    if not len(tokens):
         raise ValueError("Every sample is empty in one input. Give at least one with some steps.")
-    if any(tensor.is_meta for tensor in (rows[0], *weights)):
+    if any(tensor.is_meta for tensor in (tokens, *weights)):
         raise ValueError("The meta device holds no values to compare. Use the CPU or a GPU.")
 
     # Lists and arrays have no torch dtype of their own, so they take the model's.
-    dtype, device = rows[0].dtype, rows[0].device
+    dtype, device = tokens.dtype, tokens.device
     floats = [weight for weight in weights if weight.is_floating_point()]
     if floats and dtype.is_floating_point and not any(isinstance(s, Tensor) for s in sequences):
         dtype = floats[0].dtype
-        rows = as_rows(sequences, dtype)
+        tokens, _ = join_rows(sequences, dtype)
     if weights and device.type == "cpu":
         device = weights[0].device
-    return [row.detach().to(device) for row in rows]
+    return list(tokens.detach().to(device).split(lengths.tolist()))

@@ -1,0 +1,122 @@
+"""A loss over the real tokens only. They are selected first, so no arithmetic meets the padding."""
+
+import math
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+from torch.overrides import TorchFunctionMode
+
+from varlen_tutorial.sequences.lengths import (
+    LengthsOrMask,
+    check_padded,
+    checked_mask,
+    real_positions,
+)
+from varlen_tutorial.sequences.masks import as_mask, read_back
+from varlen_tutorial.sequences.padding import take_tokens
+from varlen_tutorial.sequences.recording import differ
+
+_CLASS_LOSSES = (F.cross_entropy, F.nll_loss)
+_ELEMENTWISE_LOSSES = (F.mse_loss, F.l1_loss, F.smooth_l1_loss, F.huber_loss)
+
+
+def masked_loss(
+    loss_fn: Callable[[Tensor, Tensor], Tensor],
+    predictions: Tensor,
+    targets: Tensor,
+    lengths: LengthsOrMask,
+    *,
+    mask: Tensor | None = None,
+) -> Tensor:
+    """Select the real tokens, then apply ``loss_fn`` to them.
+
+    ``loss_fn`` keeps its own reduction, class weights and ``ignore_index``. Where every label is
+    ignored or has weight 0, torch's mean is NaN, and this gives zero.
+
+    Args:
+        loss_fn: Any of torch's losses, or a function of ``(N, ...)`` predictions and targets.
+        predictions: Shape ``(B, T, ...)``, with any class axis last.
+        targets: Shape ``(B, T, ...)``.
+        lengths: One length per row, or a ``(B, T)`` mask.
+        mask: A second ``(B, T)`` mask. False drops a real token too, such as a missing reading.
+            A mask on a GPU has to be read back, because it decides how many tokens are left.
+
+    Returns:
+        What ``loss_fn`` returns. A mean over no tokens is a zero that can be backpropagated.
+
+    Example:
+        >>> targets = torch.tensor([[1.0, 2.0], [2.0, torch.nan]])
+        >>> masked_loss(torch.nn.MSELoss(), torch.zeros(2, 2), targets, [2, 1])
+        tensor(3.)
+    """
+    real = checked_mask(predictions, lengths, name="predictions", on_cpu=True)
+    check_padded(targets, "targets")
+    _check_pairing(predictions, targets)
+    if mask is not None:
+        real = real & read_back(as_mask(mask, (real.shape[0], real.shape[1]), "mask"))
+    positions = real_positions(real)
+    tokens = take_tokens(predictions, positions), take_tokens(targets, positions)
+    if torch.jit.is_tracing() or len(positions):
+        with _GuardedLosses():
+            loss = loss_fn(*tokens)
+        # A trace takes this branch for every later batch, be it empty or not.
+        return loss.where(real.any(), 0) if torch.jit.is_tracing() else loss
+    # A loss for each token is empty now. Any other is 0, be it 0 / 0 or an error to loss_fn.
+    with suppress(Exception):
+        if (losses := loss_fn(*tokens)).shape[:1] == (0,):
+            return losses
+    return tokens[0].sum()
+
+
+class _GuardedLosses(TorchFunctionMode):
+    """Sees each call of one of torch's losses, even one inside a function of the caller's own."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        if func in _ELEMENTWISE_LOSSES and differ(args[0].shape, args[1].shape):
+            raise ValueError(
+                f"{func.__name__} would broadcast the real tokens' predictions, of shape "
+                f"{tuple(args[0].shape)}, against their targets, of shape {tuple(args[1].shape)}. "
+                "Give them the same shape."
+            )
+        if func in _CLASS_LOSSES and kwargs["reduction"] == "mean":
+            return _mean_or_zero(func, *args, **kwargs)
+        return func(*args, **kwargs)
+
+
+def _mean_or_zero(
+    loss: Any, scores: Tensor, labels: Tensor, weight: Tensor | None, **options: Any
+) -> Tensor:
+    """torch divides by the labels' total weight. Where that is 0, give 0 and no gradient."""
+    if labels.is_floating_point():  # probabilities, whose loss is divided by their number
+        return loss(scores, labels, weight, **options)
+    # Decided on the device, with no `if`, so that Python need not wait for the labels.
+    counted = labels.long() != options["ignore_index"]
+    if weight is not None:
+        counted &= weight[labels.long().clamp(0, weight.shape[0] - 1)] != 0
+        weight = weight.where(counted.any(), 1)
+    return loss(scores, labels, weight, **options).where(counted.any(), 0)
+
+
+def _check_pairing(predictions: Tensor, targets: Tensor) -> None:
+    ours, theirs = predictions.shape[2:], targets.shape[2:]
+    if differ(predictions.shape[:2], targets.shape[:2]):
+        problem = (
+            "but both must start with the same (B, T). Put any class axis last, "
+            "and unpack with total_length to keep the width."
+        )
+    elif differ(ours, theirs) and not differ(math.prod(ours), math.prod(theirs)):
+        problem = (
+            "so a loss would broadcast one against the other. "
+            "Give them the same shape, for example with .squeeze(-1)."
+        )
+    else:
+        return
+    raise ValueError(
+        f"predictions has shape {tuple(predictions.shape)} and targets {tuple(targets.shape)}, "
+        + problem
+    )
