@@ -69,14 +69,44 @@ def test_encodings(read, encoding):
     assert read("\ufeff" * (encoding == "utf-16-be") + CLEAN, encoding) == PAIRS
 
 
-@pytest.mark.parametrize("word", ["naïve", "€5", "Größe", "Ærø", "señor", "œuf", "não", "½", "…"])
-def test_one_western_character_in_a_small_excel_file_is_read_right(read, word):
-    assert read(f"text,label\n{word},a\nx,b", "cp1252") == [(word, "a"), ("x", "b")]
+@pytest.mark.parametrize("word", ["naïve", "€5", "Größe", "Ærø", "señor", "œuf", "½", "…", "£5"])
+@pytest.mark.parametrize("rows", [30, 8000])
+def test_one_western_character_at_the_end_of_an_excel_file_is_read_right(read, word, rows):
+    english = "The soup was cold and it came late,a\n" * rows
+    assert read(f"text,label\n{english}{word},b", "cp1252")[-1] == (word, "b")
 
 
-def test_another_old_encoding_is_not_misread_in_silence(read, capsys):
-    read("text,label\nда,a\nx,b", "cp1251")
-    assert "read as cp1252, which gives 'äà,a'. Is that garbled?" in capsys.readouterr().out
+@pytest.mark.parametrize(
+    ("encoding", "texts"),
+    [
+        ("gbk", ["这家店的菜很好吃，下次还会再来", "送得太慢了，汤已经凉了"]),
+        ("big5", ["這家店的菜很好吃，下次還會再來", "送得太慢了，湯已經涼了"]),
+        ("cp1251", ["Очень вкусно и быстро", "Суп привезли холодным"]),
+        ("cp1250", ["Jedzenie było świetne i ciepłe", "Zupa przyszła zimna i późno"]),
+        ("cp949", ["음식이 정말 맛있었어요", "배달이 너무 늦었습니다"]),
+        ("cp932", ["とてもおいしかったです", "配達が遅くてスープが冷めていました"]),
+        ("cp1253", ["Το φαγητό ήταν πολύ καλό", "Η σούπα ήρθε κρύα"]),
+    ],
+)
+def test_what_excel_saves_in_other_countries(read, encoding, texts):
+    assert read("text,label\n{},a\n{},b".format(*texts), encoding) == [
+        *zip(texts, "ab", strict=True)
+    ]
+
+
+def test_the_reader_who_knows_the_encoding_has_the_last_word(file):
+    file.write_bytes("text,label\n½,a\nx,b".encode("cp850"))
+    assert read_pairs(file, encoding="cp850") == [("½", "a"), ("x", "b")]
+    with pytest.raises(ValueError, match="'utf-8' codec can't decode"):
+        read_pairs(file, encoding="utf-8")
+    with pytest.raises(ValueError, match="unknown encoding: excel"):
+        read_pairs(file, encoding="excel")
+
+
+def test_a_header_may_have_any_number_of_empty_columns(read):
+    assert (
+        read("text,label" + "," * 40_000 + "\nx,a\ny,b" * 5000) == [("x", "a"), ("y", "b")] * 5000
+    )
 
 
 @given(
@@ -114,7 +144,11 @@ BROKEN = {
     "a column twice": ("text,label,Label\nx,a,b", "Line 1 .* more than one column 'label'"),
     "one label": ("text,label\nx,a\ny,a", "Every row has the label 'a'"),
     "no rows": ("text,label\n", "There are no rows"),
-    "a zero byte": (CLEAN + "Ho\0t,bad", "Line 6 .* bytes that are not text"),
+    "a row above the header": ("Title\nHot,good\n" + CLEAN, "Line 2, 'Hot,good', is above the"),
+    "one with a label of its own": ("Hot,fair\n" + CLEAN, "Line 1, .* looks like a row"),
+    "one with another separator": ("Hot;good\n" + CLEAN, "Line 1, .* looks like a row"),
+    "one of two lines": ('"Hot\npie",good\n' + CLEAN, "Line 2, .* looks like a row"),
+    "a header sorted into the rows": ("a,1\nb,2\ntext,label\n", "Line 1, .*\nLine 2, "),
     "empty": ("", "is empty"),
 }
 

@@ -15,14 +15,17 @@ Pair = tuple[str, str | int]
 MAY_MEAN_MISSING = {"#n/a", "n/a", "na", "<na>", "nan", "null", "none", r"\n", "-", "?"}
 
 
-def read_pairs(path: str | Path, *, text: str = "text", label: str = "label") -> list[Pair]:
+def read_pairs(
+    path: str | Path, *, text: str = "text", label: str = "label", encoding: str | None = None
+) -> list[Pair]:
     """Read labelled texts from a CSV file, and print a remark on anything doubtful.
 
     Args:
-        path: A file in UTF-8, UTF-16 or Windows' Western encoding, separated by commas,
-            semicolons, tabs or bars. Lines above its header are skipped.
+        path: A file separated by commas, semicolons, tabs or bars. A title above its header is
+            skipped, unless it looks like a row.
         text: The name of the column of texts, in either case.
         label: The name of the column of labels, in either case.
+        encoding: Such as ``"gbk"``. By default it is detected, which takes a few lines of text.
 
     Returns:
         A ``(text, label)`` pair for each row, in the file's order. If every label is a whole
@@ -31,7 +34,7 @@ def read_pairs(path: str | Path, *, text: str = "text", label: str = "label") ->
     Raises:
         ValueError: If a row is broken. The message names its line and says what to do.
     """
-    rows = _spell_labels_alike(read_rows(path, text, label))
+    rows = _spell_labels_alike(read_rows(path, text, label, encoding))
     counts = Counter(row.label for row in rows)
     if len(counts) < 2:
         found = f"Every row has the label {excerpt(rows[0].label)}" if rows else "There are no rows"

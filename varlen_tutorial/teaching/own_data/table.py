@@ -9,10 +9,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from bs4 import UnicodeDammit
+from chardet import EncodingEra, detect
 
 SEPARATORS = {",": "comma", ";": "semicolon", "\t": "tab", "|": "bar"}
-SAVE_AS_CSV = 'Open it in a spreadsheet, and save it as "CSV UTF-8".'
 MOST_LISTED = 5
 
 
@@ -27,24 +26,31 @@ class Row(NamedTuple):
 class _Header(NamedTuple):
     line: int
     separator: str
-    names: list[str]
+    width: int
+    named: int  # how many columns there are, up to the last that has a name
     text: int
     label: int
 
 
-def read_rows(path: str | Path, text: str, label: str) -> list[Row]:
+def read_rows(path: str | Path, text: str, label: str, encoding: str | None) -> list[Row]:
     """The columns named ``text`` and ``label``, without blank rows or stray spaces."""
     file = _find(path)
-    lines = _read_lines(file)
+    lines = _read_lines(file, encoding)
     csv.field_size_limit(max(csv.field_size_limit(), sum(map(len, lines))))  # a text may be long
     header = _find_header(file, lines, text, label)
     records = list(_records(lines, header))
     rows = [Row(line, *_pick(cells, header)) for line, cells, _ in records]
 
-    labels = {row.label for row in rows}
+    labels = {row.label for row in rows} - {""}
     widths = Counter(len(cells) for _, cells, _ in records)
-    width = max([len(header.names), *(usual for usual, _ in widths.most_common(1))])
-    faults = []
+    width = max([header.width, *(usual for usual, _ in widths.most_common(1))])
+    faults = [
+        f"Line {line}, {excerpt(source)}, is above the header but looks like a row. Move the "
+        "header above it or, if it is a title, delete it."
+        for line, source in enumerate(lines[: header.line - 1], start=1)
+        if all(_pick(_cells(source, header.separator), header))
+        or labels.intersection(map(_tidy, re.split("[,;\t|]", source)[1:]))
+    ]
     for line, cells, source in records:
         if fault := _quote_fault(source, header, labels) or _cell_fault(cells, header, width):
             faults.append(f"Line {line}, {excerpt(source[0])}, {fault}")
@@ -79,30 +85,21 @@ def _find(path: str | Path) -> Path:
         )
     if not file.exists():
         raise FileNotFoundError(f"There is no file {file.absolute()}. Give its whole path.")
+    if not file.stat().st_size:
+        raise ValueError(f"{file.name} is empty.")
     return file
 
 
-def _read_lines(file: Path) -> list[str]:
-    if file.suffix.lower() in {".xlsx", ".xlsm", ".xls", ".ods", ".numbers"}:
-        raise ValueError(f"{file.name} is a workbook, not a CSV file. {SAVE_AS_CSV}")
-    if not file.stat().st_size:
-        raise ValueError(f"{file.name} is empty.")
-    decoded = UnicodeDammit(file.read_bytes(), user_encodings=["utf-8", "cp1252"])
-    content = decoded.unicode_markup or ""
-    lines = list(io.StringIO(content, newline=None))
-    for number, line in enumerate(lines, start=1):
-        if "\0" in line or (decoded.contains_replacement_characters and "\ufffd" in line):
-            raise ValueError(
-                f"Line {number} of {file.name} holds bytes that are not text. {SAVE_AS_CSV}"
-            )
-    if not str(decoded.original_encoding).startswith("utf"):
-        # A file does not say which old encoding it has. Only its owner can tell a wrong one.
-        word = next((word for word in content.split() if not word.isascii()), content)
-        print(
-            f"{file.name} was read as {decoded.original_encoding}, which gives {excerpt(word)}. "
-            f"Is that garbled? {SAVE_AS_CSV}"
-        )
-    return lines
+def _read_lines(file: Path, encoding: str | None) -> list[str]:
+    content = file.read_bytes()
+    guess = detect(content, encoding_era=EncodingEra.MODERN_WEB, max_bytes=len(content) + 1)
+    try:
+        return list(io.StringIO(content.decode(encoding or guess["encoding"] or ""), newline=None))
+    except (UnicodeError, LookupError) as error:
+        raise ValueError(
+            f"{file.name} cannot be read as text ({error if encoding else 'is it a workbook?'}). "
+            'Open it in a spreadsheet, and save it as "CSV UTF-8".'
+        ) from None
 
 
 def _tidy(cell: str) -> str:
@@ -110,13 +107,16 @@ def _tidy(cell: str) -> str:
     return " ".join(unicodedata.normalize("NFC", cell).split()).strip("\ufeff\u200b ")
 
 
+def _cells(line: str, separator: str) -> list[str]:
+    return list(map(_tidy, next(csv.reader([line], delimiter=separator, skipinitialspace=True))))
+
+
 def _find_header(file: Path, lines: list[str], text: str, label: str) -> _Header:
     """The first line that names both columns. It also shows which separator the file has."""
     wanted = [_tidy(text).casefold(), _tidy(label).casefold()]
     for number, line in enumerate(lines, start=1):
         for separator in SEPARATORS:
-            cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
-            names = [_tidy(cell).casefold() for cell in cells]
+            names = _cells(line.casefold(), separator)
             if not set(wanted) <= set(names):
                 continue
             if repeated := [name for name in wanted if names.count(name) > 1]:
@@ -124,7 +124,8 @@ def _find_header(file: Path, lines: list[str], text: str, label: str) -> _Header
                     f"Line {number} of {file.name} names more than one column {repeated[0]!r}. "
                     "Rename all but one."
                 )
-            return _Header(number, separator, names, *map(names.index, wanted))
+            named = max(place for place, name in enumerate(names, start=1) if name)
+            return _Header(number, separator, len(names), named, *map(names.index, wanted))
     start = [f"Line {n} is {excerpt(line)}" for n, line in enumerate(lines, 1) if line.strip()]
     raise ValueError(
         f"{file.name} has no header with the columns {text!r} and {label!r}, separated by a comma, "
@@ -136,18 +137,17 @@ def _find_header(file: Path, lines: list[str], text: str, label: str) -> _Header
 def _records(lines: list[str], header: _Header) -> Iterator[tuple[int, list[str], list[str]]]:
     """Each row's line number, its cells, and the lines that it was read from."""
     reader = csv.reader(lines[header.line :], delimiter=header.separator, skipinitialspace=True)
-    start = header.line
+    start, names = header.line, _cells(lines[header.line - 1].casefold(), header.separator)
     for untidy in reader:
         cells, end = [_tidy(cell) for cell in untidy], header.line + reader.line_num
         # Joining two files leaves a second header among the rows.
-        if any(cells) and [cell.casefold() for cell in cells] != header.names:
+        if any(cells) and [cell.casefold() for cell in cells] != names:
             yield start + 1, cells, lines[start:end]
         start = end
 
 
-def _pick(cells: list[str], header: _Header) -> tuple[str, str]:
-    cells = cells + [""] * len(header.names)
-    return cells[header.text], cells[header.label]
+def _pick(cells: list[str], header: _Header) -> list[str]:
+    return [cells[place] if place < len(cells) else "" for place in (header.text, header.label)]
 
 
 def _quote_fault(source: list[str], header: _Header, labels: set[str]) -> str | None:
@@ -160,11 +160,10 @@ def _quote_fault(source: list[str], header: _Header, labels: set[str]) -> str | 
             'quotes, and double any quote inside it: "a ""fine"" day".'
         )
     # A stray quote further down can close an open one, and make one text of the rows between.
-    from_end = header.label - len(header.names)
-    place = header.label if header.label < header.text else from_end
+    place = header.label if header.label < header.text else header.label - header.width
     split = [line.split(header.separator) for line in source if re.search(r"\w", line)]
     if len(split) > 1 and all(
-        len(cells) >= len(header.names) and _tidy(cells[place]) in labels for cells in split
+        len(cells) >= header.width and _tidy(cells[place]) in labels for cells in split
     ):
         return (
             f"opens a quote that runs over {len(split)} lines, and each looks like a row. "
@@ -174,12 +173,11 @@ def _quote_fault(source: list[str], header: _Header, labels: set[str]) -> str | 
 
 
 def _cell_fault(cells: list[str], header: _Header, width: int) -> str | None:
-    named = max(place for place, name in enumerate(header.names, start=1) if name)
     # An empty cell too many is harmless, unless it was pushed out of a column of its own.
-    pushed_out = len(cells) > width and named > max(header.text, header.label) + 1
-    if any(cells[named:]) or pushed_out:
+    pushed_out = len(cells) > width and header.named > max(header.text, header.label) + 1
+    if any(cells[header.named :]) or pushed_out:
         return (
-            f"has more cells than the header's {named}. If its text holds a "
+            f"has more cells than the header's {header.named}. If its text holds a "
             f"{SEPARATORS[header.separator]}, put the text in quotes. If not, name every column."
         )
     for name, cell in zip(("text", "label"), _pick(cells, header), strict=True):
