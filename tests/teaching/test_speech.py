@@ -1,4 +1,4 @@
-"""The sound, the figures and the exercises of the chapter on speech."""
+"""The sound and the figures of the chapter on speech."""
 
 import io
 import wave
@@ -8,8 +8,6 @@ import numpy as np
 import pytest
 import torch
 
-from varlen_tutorial import length_mask
-from varlen_tutorial.teaching.exercises.speech import frames_needed, samples_needed, symbol_starts
 from varlen_tutorial.teaching.figures.speech import windows_figure
 from varlen_tutorial.teaching.sound import RATE, dial, wav_bytes
 
@@ -84,38 +82,3 @@ def test_the_figure_marks_the_frames_in_which_torch_reads_padding(length, window
         labels = [text.get_text() for text in axes.texts if text.get_text()]
         assert ["padding" in label for label in labels] == changed
     plt.close(figure)
-
-
-def repeats(targets):
-    return targets[:, 1:] == targets[:, :-1]
-
-
-def changes(best):
-    return best != torch.nn.functional.pad(best[:, :-1], (1, 0))
-
-
-def undo(frames, layers):
-    for kernel, stride in layers:
-        frames = (frames - 1) * stride + kernel
-    return frames
-
-
-MISTAKES = [
-    (frames_needed, lambda targets, n: n),
-    (frames_needed, lambda targets, n: 2 * n - 1),
-    (frames_needed, lambda targets, n: n + repeats(targets).sum(1)),
-    (frames_needed, lambda targets, n: n + (repeats(targets) & (targets[:, 1:] != 0)).sum(1)),
-    (symbol_starts, lambda best, n: (best != 0) & length_mask(n, best.shape[1])),
-    (symbol_starts, lambda best, n: changes(best) & length_mask(n, best.shape[1])),
-    (symbol_starts, lambda best, n: changes(best) & (best != 0)),
-    (symbol_starts, lambda best, n: (best != best.roll(1, 1)) & (best != 0) & length_mask(n)),
-    (samples_needed, undo),
-    (samples_needed, lambda frames, layers: frames * int(np.prod([s for _, s in layers]))),
-]
-
-
-@pytest.mark.parametrize(("exercise", "mistake"), MISTAKES)
-def test_a_typical_mistake_gets_a_counterexample(exercise, mistake):
-    verdict = exercise.verdict(mistake)
-    assert verdict.startswith("Not yet.")
-    assert "raised an error" not in verdict

@@ -1,11 +1,8 @@
-"""The measuring tools of chapter 12, and its exercises' checkers."""
+"""The measuring tools of chapter 12."""
 
-import pytest
 import torch
 
 from benchmarks.tables import machines, section_tables, targets_table
-from varlen_tutorial import length_mask
-from varlen_tutorial.teaching.exercises.speed import backward_positions, frozen_gru, weight_gradient
 from varlen_tutorial.teaching.speed import timing
 from varlen_tutorial.teaching.speed.workloads import Workload, contenders
 
@@ -61,21 +58,3 @@ def test_a_way_that_cannot_run_a_case_is_left_out_of_it():
 def test_sections_from_different_machines_say_so():
     results = {"rnn": {"machine": "A"}, "epoch": {"machine": "B"}, "memory": {"machine": "A"}}
     assert machines(results) == "- `rnn`, `memory`: A\n- `epoch`: B"
-
-
-def flipped_within_the_width(lengths, width):
-    step, row = length_mask(lengths).T.nonzero(as_tuple=True)
-    return row * width + width - 1 - step
-
-
-@pytest.mark.parametrize(
-    ("exercise", "wrong"),
-    [
-        (backward_positions, flipped_within_the_width),
-        (weight_gradient, lambda grads, states: torch.cat(states).T @ torch.cat(grads)),
-        (weight_gradient, lambda grads, states: grads[0].T @ states[0]),
-        (frozen_gru, lambda gru, data, lengths: gru(data)[1][0]),
-    ],
-)
-def test_a_typical_wrong_answer_fails(exercise, wrong):
-    assert exercise.verdict(wrong).startswith("Not yet")

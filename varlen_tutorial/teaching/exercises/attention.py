@@ -10,13 +10,13 @@ from varlen_tutorial.teaching.exercises.checker import exercise
 
 
 def _lengths_and_window() -> Iterator[tuple[Tensor, int]]:
-    for lengths in LENGTHS:
-        for window in (0, 1):
+    for lengths in ([1], [2], [3], *LENGTHS[2:]):
+        for window in range(min(max(lengths), 3) + 1):
             yield torch.tensor(lengths), window
 
 
 def _offsets() -> Iterator[tuple[Tensor]]:
-    for lengths in (*LENGTHS, [2, 0, 3]):
+    for lengths in (*LENGTHS, [2, 0, 3], [1, 0, 2, 3]):
         yield (torch.tensor([0, *lengths]).cumsum(dim=0),)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
-from varlen_tutorial.teaching.exercises.cases import LENGTHS, small_numbers
+from varlen_tutorial.teaching.exercises.cases import BATCHES, LENGTHS, small_numbers
 from varlen_tutorial.teaching.exercises.checker import exercise
 
 
@@ -15,8 +15,8 @@ def _positions() -> Iterator[tuple[Tensor]]:
 
 
 def _hidden_states() -> Iterator[tuple[Tensor, Tensor]]:
-    for lengths in (*LENGTHS, [2, 0, 1], [0, 2, 0]):
-        yield small_numbers(sum(lengths), 2), torch.tensor(lengths)
+    for lengths, _, features in (*BATCHES, ([2, 0, 1], 2, 2), ([0, 2, 0], 2, 1)):
+        yield small_numbers(sum(lengths), features), torch.tensor(lengths)
 
 
 def _done() -> Iterator[tuple[Tensor]]:
@@ -24,6 +24,7 @@ def _done() -> Iterator[tuple[Tensor]]:
         [[0, 1]],
         [[0, 1, 0]],
         [[1, 1, 0, 1]],
+        [[0, 0], [0, 0], [0, 0]],
         [[0, 0, 0], [1, 0, 1]],
         [[0, 0, 1, 0, 0], [0, 0, 0, 0, 1], [1, 0, 0, 1, 0]],
     ):

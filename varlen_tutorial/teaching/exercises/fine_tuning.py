@@ -7,21 +7,18 @@ from torch import Tensor
 
 from varlen_tutorial.teaching.exercises.checker import exercise
 
-EOS = 9
 
-
-def _chats() -> Iterator[tuple[list[list[int]], int]]:
-    for turns in (
-        [[4], [5]],
-        [[4, 0], [5, 6, 7]],
-        [[1], [2], [3, 4], [5]],
-        [[1, EOS], [2], [2], [], [0, 3], [0]],  # an EOS in a question, and an empty answer
-    ):
-        yield turns, EOS
+def _chats() -> list[tuple[list[list[int]], int]]:
+    return [
+        ([[4], [5]], 9),
+        ([[4, 0], [7, 5, 6]], 2),
+        ([[8], [2], [3, 4], [1]], 0),
+        ([[1, 9], [2], [2], [], [0, 3], [0]], 9),  # an EOS in a question, and an empty answer
+    ]
 
 
 def _long_prompts() -> Iterator[tuple[list[int], list[int], int]]:
-    for prompt, answer in (([1], [EOS]), ([1, 2, 3], [4, EOS]), ([0, 1, 2, 3, 4], [5, 6, 7, EOS])):
+    for prompt, answer in (([1], [9]), ([3, 1, 5], [4, 2]), ([6, 0, 8, 6, 3], [7, 3, 5, 0])):
         for max_length in range(len(prompt) + len(answer) + 2, 0, -1):
             yield prompt, answer, max_length
 
@@ -34,6 +31,8 @@ def _micro_batches() -> Iterator[tuple[list[Tensor]]]:
         [[[3, 4]], [[5, 6, 7, 8]]],
         [[[-100, -100]], [[1, 0, 2], [3, 4, -100]]],
         [[[-100, -100]], [[5, -100]]],
+        [[[3, 4], [5, 6]], [[-100, 7]]],
+        [[[-100, 2, 0]], [[1, 0, 2], [-100, 4, -100], [8, 3, -100]], [[-100, -100, 5, 6, 7]]],
     ):
         yield ([torch.tensor(labels) for labels in batches],)
 

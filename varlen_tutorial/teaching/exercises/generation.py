@@ -11,33 +11,40 @@ from varlen_tutorial.teaching.exercises.tokenizing import masks_on_either_side
 
 
 def _generated() -> Iterator[tuple[Tensor, int]]:
-    for eos in (9, 0):
-        for rows in (
-            [[4, eos]],
-            [[4, 5]],
-            [[4, eos, eos], [5, 6, 7]],
-            [[eos, 1, 1, 1], [5, 6, 7, eos], [3, eos, 2, eos]],
-        ):
-            yield torch.tensor(rows), eos
+    for rows, eos in (
+        ([[4, 9]], 9),
+        ([[4, 5]], 9),
+        ([[0, 7, 2]], 2),
+        ([[4, 0, 0], [5, 6, 7]], 0),
+        ([[4, 9, 9], [0, 6, 7]], 9),
+        ([[2, 1, 1, 1], [5, 0, 7, 2], [3, 2, 8, 2]], 2),
+        ([[0, 1, 1, 1, 0], [5, 6, 7, 9, 0], [3, 0, 2, 0, 4]], 0),
+    ):
+        yield torch.tensor(rows), eos
 
 
 def _with_holes() -> Iterator[tuple[Tensor, Tensor]]:
-    for rows in (
-        [[1, 0]],
-        [[1, 1, 0]],
-        [[0, 1, 1, 0], [1, 1, 1, 1]],
-        [[1, 0, 1, 0, 1], [0, 0, 0, 1, 0], [0, 1, 1, 0, 0]],
-        [[1, 0, 1] * 14],  # long enough for a sort that is not stable to mix it
+    for rows in (  # -1 marks the padding here. Its id is 0, which is a real token too.
+        [[4, -1]],
+        [[5, 3, -1]],
+        [[7, 0, -1]],
+        [[6, -1, 2]],
+        [[-1, 8, 1, -1], [3, 0, 9, 3]],
+        [[5, -1, 0, -1, 2], [-1, -1, -1, 4, -1], [-1, 0, 7, -1, -1]],
+        # Long enough for a sort that is not stable to mix it.
+        [[-1 if step % 3 == 1 else 7 * step % 10 for step in range(42)]],
     ):
-        mask = torch.tensor(rows)
-        yield (mask.cumsum(dim=1) - 1) * mask, mask  # 0 is the pad id, and a real token too
+        marked = torch.tensor(rows)
+        yield marked.clamp(min=0), (marked >= 0).long()
 
 
 def _prompts_and_answers() -> Iterator[tuple[Tensor, Tensor, Tensor, Tensor]]:
-    for mask in masks_on_either_side(least=2):
+    for mask, features in masks_on_either_side(least=2):
+        vocabulary = features + 1
         prompt_lengths = torch.tensor([int(torch.randint(1, n, ())) for n in mask.sum(1).tolist()])
-        ids = torch.randint(3, mask.shape) * mask
-        yield small_numbers(*mask.shape, 3), ids, mask, prompt_lengths
+        ids = torch.randint(vocabulary, mask.shape) * mask
+        # Close enough that no token's log-probability is too near 0 to be missed.
+        yield small_numbers(*mask.shape, vocabulary) / 10, ids, mask, prompt_lengths
 
 
 @exercise(_generated)

@@ -12,14 +12,15 @@ ORDERS = ([0], [1, 0], [2, 0, 1], [1, 2, 0], [3, 0, 2, 1], [2, 4, 1, 0, 3])
 
 
 def _sorted_states() -> Iterator[tuple[Tensor, Tensor]]:
-    for order in ORDERS:
-        yield small_numbers(2, len(order), 1), torch.tensor(order)
+    sizes = [(3, 1), (1, 2), (1, 1), (2, 1), (2, 3), (4, 2)]
+    for order, (layers, hidden) in zip(ORDERS, sizes, strict=True):
+        yield small_numbers(layers, len(order), hidden), torch.tensor(order)
 
 
 def _two_sorts() -> Iterator[tuple[Tensor, Tensor, Tensor]]:
     for order in ORDERS:
         for other in (torch.arange(len(order)), torch.randperm(len(order))):
-            yield 10 * torch.tensor(order), torch.tensor(order), other
+            yield 10 * (1 + torch.randperm(len(order))), torch.tensor(order), other
 
 
 @exercise(lambda: [(torch.tensor(order),) for order in ORDERS])

@@ -12,6 +12,7 @@ def _texts() -> list[tuple[list[list[int]]]]:
         ([[4, 7, 5], [6, 8]],),
         ([[3, 0, 2], [9, 0, 0, 1]],),
         ([[5], [2, 6, 1], [8, 3]],),
+        ([[7, 1], [0, 4, 4, 0, 2, 5], [6, 0], [3, 9, 1]],),
     ]
 
 
@@ -30,7 +31,7 @@ def next_token_batch(rows: list[list[int]]) -> tuple[Tensor, Tensor, Tensor]:
 
 def _budgets() -> list[tuple[list[int], int]]:
     small = [([2], 4), ([2, 2, 2], 4), ([3, 1], 4), ([1, 1, 3], 6), ([5, 1, 1, 1], 6), ([], 4)]
-    return [*small, *((torch.randint(1, 7, (9,)).tolist(), 12) for _ in range(10))]
+    return [*small, *((torch.randint(1, 7, (n,)).tolist(), n + 3) for n in range(4, 14))]
 
 
 @exercise(_budgets)
@@ -47,7 +48,8 @@ def cut_by_budget(lengths: list[int], max_tokens: int) -> list[list[int]]:
 
 
 def _chunkings() -> list[tuple[Tensor, int]]:
-    cases = [([2, 1], 2), ([3, 1], 2), ([7, 2], 3), ([0, 6, 4], 3), ([5, 9, 1, 8], 4)]
+    small = [([2], 3), ([2, 1], 2), ([1, 2], 1), ([3, 1], 2), ([7, 2], 3)]
+    cases = [*small, ([0, 6, 4], 3), ([5, 9, 1, 8], 4)]
     return [(torch.tensor(lengths), size) for lengths, size in cases]
 
 

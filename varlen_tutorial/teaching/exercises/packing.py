@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pack_sequence
 
 from varlen_tutorial.teaching.exercises.cases import (
+    BATCHES,
     LENGTHS,
     SORTED_LENGTHS,
     numbered_rows,
@@ -19,6 +20,7 @@ def _packed_fields() -> Iterator[tuple[Tensor, Tensor]]:
     for lengths in SORTED_LENGTHS:
         packed = pack_sequence(numbered_rows(lengths))
         yield packed.data, packed.batch_sizes
+    yield torch.tensor([0.5, -1.5, 0.5, 0.0]), torch.tensor([2, 1, 1])
 
 
 def _rows_to_find() -> Iterator[tuple[Tensor, Tensor, int]]:
@@ -28,20 +30,20 @@ def _rows_to_find() -> Iterator[tuple[Tensor, Tensor, int]]:
 
 
 def _two_way_states() -> Iterator[tuple[Tensor]]:
-    for shape in [(2, 1, 1), (2, 2, 1), (4, 1, 1), (4, 3, 2), (6, 2, 3)]:
+    for shape in [(2, 1, 1), (2, 2, 1), (2, 1, 2), (4, 1, 1), (6, 1, 1), (4, 3, 2), (8, 2, 3)]:
         yield (small_numbers(*shape),)
 
 
 def _two_way_outputs() -> Iterator[tuple[Tensor, Tensor]]:
-    for index, lengths in enumerate(LENGTHS):
-        features = 2 if index < 4 else 6
-        yield small_numbers(len(lengths), max(lengths), features), torch.tensor(lengths)
+    for lengths, width, hidden in BATCHES:
+        yield small_numbers(len(lengths), width, 2 * hidden), torch.tensor(lengths)
 
 
 def _wide_batches() -> Iterator[tuple[nn.GRU, Tensor, Tensor]]:
-    for lengths in LENGTHS:
+    for index, lengths in enumerate(LENGTHS):
         gru = nn.GRU(1, 1, batch_first=True, bidirectional=True)
-        yield gru, small_numbers(len(lengths), max(lengths) + 1, 1) / 10, torch.tensor(lengths)
+        width = max(lengths) + (2 if index % 3 == 1 else 1)
+        yield gru, small_numbers(len(lengths), width, 1) / 10, torch.tensor(lengths)
 
 
 @exercise(lambda: [(torch.tensor(lengths),) for lengths in SORTED_LENGTHS])

@@ -5,31 +5,29 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
-from varlen_tutorial.teaching.exercises.cases import LENGTHS, numbered_rows, small_numbers
+from varlen_tutorial.teaching.exercises.cases import (
+    LENGTHS,
+    lengths_and_widths,
+    numbered_rows,
+    padded_batches,
+)
 from varlen_tutorial.teaching.exercises.checker import exercise
-
-
-def _lengths_and_width() -> Iterator[tuple[Tensor, int]]:
-    for index, lengths in enumerate(LENGTHS):
-        yield torch.tensor(lengths), max(lengths) + index % 2
-
-
-def _outputs() -> Iterator[tuple[Tensor, Tensor]]:
-    for lengths in LENGTHS:
-        yield small_numbers(len(lengths), max(lengths), 2), torch.tensor(lengths)
 
 
 def _rows_and_limit() -> Iterator[tuple[list[Tensor], int]]:
     for lengths in LENGTHS:
-        yield numbered_rows(lengths), 2
+        # Some row reaches the limit, so padding to the limit and to the longest row are both right.
+        for limit in range(1, min(max(lengths), 4) + 1):
+            yield numbered_rows(lengths), limit
+    yield [torch.tensor([0.5, -1.5, 0.0]), torch.tensor([2.5])], 2
 
 
-@exercise(_lengths_and_width)
+@exercise(lengths_and_widths)
 def left_mask(lengths: Tensor, width: int) -> Tensor:
     return torch.tensor([[False] * (width - n) + [True] * n for n in lengths.tolist()])
 
 
-@exercise(_outputs)
+@exercise(padded_batches)
 def last_real_output(output: Tensor, lengths: Tensor) -> Tensor:
     return torch.stack([output[row, length - 1] for row, length in enumerate(lengths.tolist())])
 

@@ -5,18 +5,20 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor, nn
 
-from varlen_tutorial.teaching.exercises.cases import LENGTHS, numbered_rows, small_numbers
+from varlen_tutorial.teaching.exercises.cases import BATCHES, LENGTHS, numbered_rows, small_numbers
 from varlen_tutorial.teaching.exercises.checker import exercise
 
 
 def _lists() -> Iterator[tuple[list[list[int]]]]:
-    for lengths in LENGTHS:
+    for lengths in (*LENGTHS, [1, 0]):
         yield ([row.tolist() for row in numbered_rows(lengths)],)
+    yield ([[4, 0], [7], [4, 0], [7]],)
 
 
 def _rnn_and_rows() -> Iterator[tuple[nn.RNN, list[Tensor]]]:
-    for lengths in LENGTHS:
-        yield nn.RNN(1, 2, batch_first=True), [small_numbers(n, 1) / 10 for n in lengths]
+    for index, (lengths, _, features) in enumerate(BATCHES):
+        rnn = nn.RNN(features, 1 + index % 3, batch_first=True)
+        yield rnn, [small_numbers(length, features) / 10 for length in lengths]
 
 
 @exercise(_lists)

@@ -13,9 +13,11 @@ def _targets() -> Iterator[tuple[Tensor, Tensor]]:
     for rows, lengths in (
         ([[1, 2]], [2]),
         ([[2, 2]], [2]),
+        ([[3, 3, 3]], [2]),
         ([[2, 2, 2], [1, 2, 1]], [3, 3]),
         ([[3, 3, 1], [2, 0, 0]], [3, 1]),
         ([[1, 2, 2, 2], [3, 1, 3, 3], [2, 2, 1, 1]], [2, 3, 4]),  # padding that repeats a symbol
+        ([[1, 1, 3, 3, 1, -1, -1], [2, 1, 1, -1, -1, -1, -1]], [5, 3]),
     ):
         yield torch.tensor(rows), torch.tensor(lengths)
 
@@ -25,16 +27,18 @@ def _best_classes() -> Iterator[tuple[Tensor, Tensor]]:
         ([[0, 1]], [2]),
         ([[2, 2]], [2]),
         ([[2, 0, 2]], [3]),
+        ([[3, 1, 2]], [2]),
         ([[1, 1, 2], [2, 0, 3]], [3, 1]),
         ([[0, 3, 3, 0, 3], [3, 1, 1, 2, 2], [1, 2, 0, 0, 1]], [5, 3, 0]),
+        ([[4, 0, 0, 4, 1, 1, 2], [2, 5, 5, 5, 2, 0, 3]], [4, 6]),
     ):
         yield torch.tensor(rows), torch.tensor(lengths)
 
 
 def _stacks() -> Iterator[tuple[int, list[tuple[int, int]]]]:
     wav2vec2 = [(10, 5), *[(3, 2)] * 4, *[(2, 2)] * 2]
-    for layers in ([(3, 1)], [(3, 2)], [(4, 3), (3, 2)], [(200, 80), (3, 2)], wav2vec2):
-        for frames in (1, 3):
+    for layers in ([(3, 1)], [(3, 2)], [(2, 3)], [(4, 3), (3, 2)], [(200, 80), (3, 2)], wav2vec2):
+        for frames in (1, 2, 5):
             yield frames, layers
 
 

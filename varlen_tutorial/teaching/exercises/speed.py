@@ -5,29 +5,32 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor, nn
 
-from varlen_tutorial.teaching.exercises.cases import LENGTHS, small_numbers
+from varlen_tutorial.teaching.exercises.cases import (
+    lengths_and_widths,
+    padded_batches,
+    small_numbers,
+)
 from varlen_tutorial.teaching.exercises.checker import exercise
 
 
-def _lengths_and_widths() -> Iterator[tuple[Tensor, int]]:
-    for spare in (0, 2):
-        for lengths in LENGTHS:
-            yield torch.tensor(lengths), max(lengths) + spare
-
-
 def _steps() -> Iterator[tuple[list[Tensor], list[Tensor]]]:
-    for sizes, gates, hidden in [([1], 1, 1), ([2], 2, 1), ([2, 1], 2, 2), ([3, 3, 1], 4, 2)]:
+    for sizes, gates, hidden in (
+        ([1], 1, 1),
+        ([2], 2, 1),
+        ([2, 1], 1, 2),
+        ([2, 1], 2, 2),
+        ([3, 3, 1], 4, 2),
+        ([5, 4, 2, 2], 6, 3),
+    ):
         yield [small_numbers(n, gates) for n in sizes], [small_numbers(n, hidden) for n in sizes]
 
 
-def _padded_batches() -> Iterator[tuple[nn.GRU, Tensor, Tensor]]:
-    for index, lengths in enumerate(LENGTHS):
-        features, hidden = (1, 1) if index < 4 else (2, 3)
-        data = small_numbers(len(lengths), max(lengths), features) / 10
-        yield nn.GRU(features, hidden, batch_first=True), data, torch.tensor(lengths)
+def _gru_and_batch() -> Iterator[tuple[nn.GRU, Tensor, Tensor]]:
+    for index, (data, lengths) in enumerate(padded_batches()):
+        yield nn.GRU(data.shape[2], 1 + index % 3, batch_first=True), data / 10, lengths
 
 
-@exercise(_lengths_and_widths)
+@exercise(lengths_and_widths)
 def backward_positions(lengths: Tensor, width: int) -> Tensor:
     positions = []
     for step in range(width):
@@ -46,6 +49,6 @@ def weight_gradient(gate_grads: list[Tensor], states: list[Tensor]) -> Tensor:
     return total
 
 
-@exercise(_padded_batches)
+@exercise(_gru_and_batch)
 def frozen_gru(gru: nn.GRU, data: Tensor, lengths: Tensor) -> Tensor:
     return torch.cat([gru(data[row, :length])[1] for row, length in enumerate(lengths.tolist())])

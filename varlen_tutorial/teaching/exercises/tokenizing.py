@@ -1,39 +1,43 @@
 """Exercises on a tokenizer's masks, word ids and windows."""
 
 from collections.abc import Iterator
+from itertools import cycle
 
 import torch
 from torch import Tensor
 
 from varlen_tutorial.sequences.padding import pad_left
-from varlen_tutorial.teaching.exercises.cases import LENGTHS, small_numbers
+from varlen_tutorial.teaching.exercises.cases import BATCHES, small_numbers
 from varlen_tutorial.teaching.exercises.checker import exercise
 
 
-def masks_on_either_side(least: int) -> Iterator[Tensor]:
-    """Integer masks, as a tokenizer's are, whose rows have at least ``least`` real steps."""
-    for lengths in LENGTHS:
-        left = pad_left([[1] * (length + least - 1) for length in lengths]).data
-        yield left.flip(1)
+def masks_on_either_side(least: int) -> Iterator[tuple[Tensor, int]]:
+    """A tokenizer's integer masks, with ``least`` real steps a row or more, and a feature size."""
+    for lengths, width, features in BATCHES:
+        rows = [[1] * (length + least - 1) for length in lengths]
+        left = pad_left(rows, total_length=width + least - 1).data
+        yield left.flip(1), features
         if not left.all():
-            yield left
+            yield left, features
 
 
 def _hidden_and_mask() -> Iterator[tuple[Tensor, Tensor]]:
-    for mask in masks_on_either_side(least=3):
-        yield small_numbers(*mask.shape, 1 if len(mask) < 3 else 2), mask
+    for mask, features in masks_on_either_side(least=3):
+        yield small_numbers(*mask.shape, features), mask
 
 
 def _pieces() -> Iterator[tuple[Tensor, list[int | None]]]:
-    for pieces in LENGTHS:
+    # Padding has no word either, and some tokenizers add no special token.
+    outside = cycle([(1, 1), (1, 2), (0, 0), (2, 1)])
+    for (pieces, _, features), (before, after) in zip(BATCHES, outside, strict=False):
         words = [word for word, count in enumerate(pieces) for _ in range(count)]
-        word_ids = [None, *words, *[None] * len(pieces)]
-        yield small_numbers(len(word_ids), 2), word_ids
+        word_ids = [*[None] * before, *words, *[None] * after]
+        yield small_numbers(len(word_ids), features), word_ids
 
 
 def _window_sizes() -> Iterator[tuple[int, int, int]]:
     for length in (1, 4, 5, 7, 10, 11):
-        for max_length, stride in ((6, 0), (6, 1), (7, 3)):
+        for max_length, stride in ((4, 1), (6, 0), (6, 1), (7, 3), (9, 2)):
             yield length, max_length, stride
 
 

@@ -12,6 +12,7 @@ def _epochs_seen() -> list[tuple[Batches, int]]:
         ([[2, 2], [1]], 3),
         ([], 2),
         ([[4, 1], [4, 3], [1, 4]], 6),
+        ([[9, 0, 4, 2], [7, 3, 9], [5, 6, 2]], 10),  # a set does not hold 1 and 8 in order
     ]
 
 
@@ -29,10 +30,10 @@ def audit(batches: Batches, rows: int) -> tuple[list[int], list[int]]:
 
 
 def _readers() -> list[tuple[str, int, int, int, int]]:
-    sizes = [(1, 1), (1, 2), (2, 1), (2, 3)]
+    sizes = [("pad", 1, 1), ("batch", 1, 2), ("tokens", 2, 1), ("concatenating", 2, 3)]
     return [
-        ("abcdefghijklm", rank, world_size, worker, num_workers)
-        for world_size, num_workers in sizes
+        (stream, rank, world_size, worker, num_workers)
+        for stream, world_size, num_workers in (*sizes, ("backpropagation", 3, 2))
         for rank in range(world_size)
         for worker in range(num_workers)
     ]
@@ -46,7 +47,8 @@ def my_share(stream: str, rank: int, world_size: int, worker: int, num_workers: 
 
 
 def _stops() -> list[tuple[list[int], int]]:
-    return [([2, 2], 0), ([2, 2], 1), ([2, 2], 2), *(([3, 2, 4, 3], step) for step in range(3, 12))]
+    runs = ([2, 2], [1, 3, 2], [3, 2, 4, 3])
+    return [(counts, step) for counts in runs for step in range(sum(counts))]
 
 
 @exercise(_stops)

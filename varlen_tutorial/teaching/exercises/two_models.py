@@ -24,7 +24,8 @@ def _batches() -> list[TaggedBatch]:
         _batch([[1, 1]], [[1, 0]], [2]),
         _batch([[1, 0], [1, 1]], [[1, 0], [1, 0]], [2, 1]),
         _batch([[1, 0], [1, 0]], [[1, 0], [1, 1]], [2, 1]),
-        *(_random_batch(3, 5) for _ in range(8)),
+        _batch([[1, 0, 1]], [[1, 1, 1]], [2]),
+        *(_random_batch(rows, width) for rows in (2, 3, 5) for width in (3, 4, 6)),
     ]
 
 
@@ -45,7 +46,8 @@ def _datasets() -> list[tuple[list[TaggedBatch]]]:
         ([_batch([[1, 1]], [[1, 0]], [2])],),
         ([_batch([[1, 1, 0]], [[1, 1, 0]], [3]), _batch([[0]], [[1]], [1])],),
         ([_batch([[1, 1], [0, 0]], [[1, 1], [1, 0]], [2, 1])],),
-        *(([_random_batch(2, 5), _random_batch(4, 3)],) for _ in range(5)),
+        ([_batch([[1, 0]], [[1, 0]], [1]), _batch([[0]], [[1]], [1]), _batch([[0]], [[0]], [1])],),
+        *(([_random_batch(2 + i, 5 - i) for i in range(count)],) for count in (1, 2, 3, 4)),
     ]
 
 
