@@ -2,7 +2,7 @@ title: Variable-length sequences in PyTorch
 author: the varlen_tutorial authors
 copyright: "2026"
 only_build_toc_files: true
-exclude_patterns: [_build, ".*", "**.ipynb_checkpoints", README.md]
+exclude_patterns: [_build, ".*", "**.ipynb_checkpoints", README.md, CHANGELOG.md]
 
 repository:
   # The one setting for publishing. With a GitHub address here, every chapter gets Colab and Binder

@@ -3,17 +3,19 @@
 import random
 
 import pytest
+import torch.nn.functional as F
 from torch.testing import assert_close
 
-from tests.attention.zoo import LABELS, ROWS, gradients, loss_alone, tiny_lm
+from tests.attention.zoo import LABELS, ROWS, gradients, loss_alone
 from tests.teaching.test_loading_chapters import definitions
 from varlen_tutorial import length_mask, pad
+from varlen_tutorial.teaching.pretrained import tiny_model
 
 
-@pytest.mark.parametrize("family", ["gpt2", "llama"])
+@pytest.mark.parametrize("family", ["gpt2", "llama", "bart"])
 @pytest.mark.parametrize("size", [1, 2, 4])
 def test_accumulating_gives_every_weight_the_gradient_of_the_rows_alone(family, size):
-    model = tiny_lm(family)
+    model = tiny_model(family).requires_grad_()
     expected = gradients(loss_alone(model), model)
     model.zero_grad()
     ids, lengths = pad(ROWS)
@@ -23,9 +25,9 @@ def test_accumulating_gives_every_weight_the_gradient_of_the_rows_alone(family, 
         {name: values[start : start + size] for name, values in fields.items()}
         for start in range(0, len(ROWS), size)
     ]
-    chapter = definitions("15_fine_tuning", {"count_labels", "accumulate"})
+    chapter = definitions("15_fine_tuning", {"count_labels", "accumulate"}, F=F)
     chapter["accumulate"](model, micro_batches)
-    found = {name: weight.grad for name, weight in model.named_parameters()}
+    found = {name: p.grad for name, p in model.named_parameters() if p.grad is not None}
     assert_close(found, expected, atol=1e-4, rtol=1e-4)
 
 

@@ -93,6 +93,18 @@ def test_unknown_characters_are_named_and_kept(describe, text, unknown):
     assert answers["Words"].replace(" ", "") == text.replace(" ", "")
 
 
+@pytest.mark.parametrize("outputs", [(), (1,), (24,), (4, 2)])
+@pytest.mark.parametrize("per_token", [False, True])
+def test_predict_gives_every_output_of_every_row_in_order(device, outputs, per_token):
+    def model(data, lengths):
+        return data if per_token else varlen_tutorial.masked_max(data, lengths)
+
+    predict = definitions("09_two_models", {"predict"}, device=device)["predict"]
+    rows = [torch.randn(steps, *outputs) for steps in (5, 20, 11)]
+    found = predict(model, [{"ids": row} for row in rows], [[1, 2], [0]], per_token)
+    assert_close(found, torch.cat(rows) if per_token else torch.stack([r.amax(0) for r in rows]))
+
+
 def test_the_chunks_figure_gives_each_chunk_s_lengths():
     figure = loading.chunks([range(7), range(2)], size=3)
     labels = [axes.get_xlabel().removeprefix("lengths\n") for axes in figure.axes]

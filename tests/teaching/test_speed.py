@@ -1,8 +1,11 @@
 """The measuring tools of chapter 12."""
 
+import pytest
 import torch
+from torch import nn
 
 from benchmarks.tables import machines, section_tables, targets_table
+from varlen_tutorial import pad
 from varlen_tutorial.teaching.speed import timing
 from varlen_tutorial.teaching.speed.workloads import Workload, contenders
 
@@ -26,6 +29,18 @@ def test_the_dense_batch_has_as_many_rows_and_tokens():
     for way in ("padded", "torch packed", "dense"):
         ways[way]()
     assert seen == [(3, 9, 2), (12, 2), (3, 4, 2)]
+
+
+@pytest.mark.parametrize("batch_first", [True, False])
+def test_every_way_runs_the_readers_rnn_over_the_same_rows(batch_first):
+    rnn, seen = nn.LSTM(2, 5, proj_size=3, batch_first=batch_first), []
+    rnn.register_forward_hook(lambda _, arguments, result: seen.append(result[1][0].shape[1]))
+    rnn.weight_hh_l0.register_hook(lambda gradient: seen.append("backward"))
+    for way in contenders(
+        rnn, *pad([torch.ones(n, 2) for n in (1, 9, 2)], total_length=11)
+    ).values():
+        way()
+    assert seen == [3, "backward"] * 5
 
 
 def cells(table):

@@ -56,6 +56,9 @@ def length_mask(
 def position_ids(lengths: LengthsOrMask, total_length: int | None = None) -> Tensor:
     """Count each row's real steps from 0, wherever its padding lies.
 
+    GPT-2, BERT and Llama count this way. RoBERTa, XLM-R and MPNet do not: they make their own
+    positions, and these would spoil their results.
+
     Args:
         lengths: One length per row, or a ``(B, T)`` mask.
         total_length: The width. By default, the greatest length. A mask keeps its own.

@@ -63,6 +63,7 @@ class SentencePanel(ipywidgets.VBox):
 
 def _as_html(answers: Mapping[str, object]) -> str:
     return "".join(
-        f'<div style="overflow-wrap: anywhere"><b>{escape(name)}:</b> {escape(str(value))}</div>'
+        '<div class="mathjax_ignore" style="overflow-wrap: anywhere">'  # or $5-$6 is typeset
+        f"<b>{escape(name)}:</b> {escape(str(value))}</div>"
         for name, value in answers.items()
     )

@@ -9,12 +9,18 @@ from torch import Tensor
 from varlen_tutorial.teaching.figures.grids import Box, draw_grid
 from varlen_tutorial.teaching.figures.tokenizing import Labels, masked_boxes, stacked_figure
 
-_SHORT_NAMES = {"<|endoftext|>": "EOS", "\n": "\\n"}
+MOST_COLUMNS = 10
 
 
 def readable(tokens: Labels) -> list[list[str]]:
     """GPT-2's tokens, as names that fit in a box."""
-    return [[_SHORT_NAMES.get(str(token), str(token).strip()) for token in row] for row in tokens]
+    return [[_name(str(token)) for token in row] for row in tokens]
+
+
+def _name(token: str) -> str:
+    if token == "<|endoftext|>":
+        return "EOS"
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in token.strip(" ")) or "␣"
 
 
 def next_token_figure(batches: Mapping[str, tuple[Labels, Tensor]]) -> Figure:
@@ -25,11 +31,15 @@ def next_token_figure(batches: Mapping[str, tuple[Labels, Tensor]]) -> Figure:
     """
     grids = {}
     for title, (tokens, mask) in batches.items():
-        labels, (rows, width) = readable(tokens), mask.shape
+        # Of a wide batch, only the last columns fit, and they are the ones that matter.
+        cut, mask = mask.shape[1] > MOST_COLUMNS, mask[:, -MOST_COLUMNS:]
+        rows, width = mask.shape
+        labels = readable([row[-width - 1 :] for row in tokens])
         last_column = [(row, width - 1) for row in range(rows)]
         prompts = masked_boxes([line[:width] for line in labels], mask, last_column)
         grids[title] = [[*prompts[row], Box(labels[row][width], row)] for row in range(rows)]
-    return stacked_figure(grids, [*[""] * (width - 1), "[:, -1]", "→ new"])
+    earlier = ["…" if cut and column == 0 else "" for column in range(width - 1)]
+    return stacked_figure(grids, [*earlier, "[:, -1]", "→ new"])
 
 
 def steps_figure(new_tokens: Labels, positions: Tensor, mask: Tensor) -> Figure:

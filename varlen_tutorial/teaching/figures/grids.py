@@ -6,6 +6,7 @@ from typing import NamedTuple
 from matplotlib.axes import Axes
 from matplotlib.patches import Rectangle
 
+from varlen_tutorial.teaching.figures.lettering import FittedText, literal
 from varlen_tutorial.teaching.palette import INK, PAD_EDGE, PAD_FILL, PAD_HATCH, row_colour
 
 
@@ -58,7 +59,9 @@ def draw_box(axes: Axes, x: float, y: float, box: Box, *, font_size: float = 11)
     if box.marked:
         axes.add_patch(Rectangle(corner, side, side, fill=False, ec=INK, lw=2.5))
     backing = {"fc": PAD_FILL, "ec": "none", "pad": 1} if box.row is None else None
-    axes.text(x + 0.5, y + 0.52, box.label, ha="center", va="center", size=font_size, bbox=backing)
+    [label], options = literal([box.label])
+    options |= {"ha": "center", "va": "center", "size": font_size, "bbox": backing}
+    axes.add_artist(FittedText(x + 0.5, y + 0.52, label, clip_on=False, in_layout=False, **options))
 
 
 def draw_grid(
@@ -75,7 +78,10 @@ def draw_grid(
     for y, line in enumerate(grid):
         for x, box in enumerate(line):
             draw_box(axes, x, y, box, font_size=font_size)
-    axes.set(xlim=(0, max(map(len, grid))), ylim=(len(grid), 0), aspect=box_height, title=title)
-    axes.set_yticks([y + 0.5 for y in range(len(row_names))], row_names)
-    axes.set_xticks([x + 0.5 for x in range(len(column_names))], column_names)
+    axes.set(xlim=(0, max(map(len, grid))), ylim=(len(grid), 0), aspect=box_height)
+    [title], options = literal([title])
+    axes.set_title(title, **options)
+    for axis, names in [(axes.yaxis, row_names), (axes.xaxis, column_names)]:
+        labels, options = literal(names)
+        axis.set_ticks([place + 0.5 for place in range(len(labels))], labels, **options)
     hide_frame(axes)

@@ -9,6 +9,7 @@ from matplotlib.ticker import PercentFormatter
 from torch import Tensor
 
 from varlen_tutorial.teaching.figures.grids import draw_grid, padded_boxes, row_names, shade_padding
+from varlen_tutorial.teaching.figures.lettering import literal
 from varlen_tutorial.teaching.palette import INK, PAD_EDGE, PAD_FILL, PAD_HATCH
 
 
@@ -62,7 +63,8 @@ def drift_figure(states: Tensor, words: Sequence[str]) -> Figure:
     for step, name in [(length - 1, "you want"), (width - 1, "you get")]:
         axes.axvline(step, color=INK, lw=1, ls=":")
         axes.text(step, 1.02, name, ha="center", transform=axes.get_xaxis_transform())
-    axes.set_xticks(range(width), [*words, *["pad"] * (width - length)])
+    labels, options = literal([*words, *["pad"] * (width - length)])
+    axes.set_xticks(range(width), labels, **options)
     axes.set(xlim=(-0.5, width - 0.5), xlabel="token just read", ylabel="hidden state")
     figure.legend(loc="outside lower center", ncols=values.shape[1])
     return figure

@@ -6,10 +6,10 @@ from unicodedata import east_asian_width
 import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.figure import Figure
-from matplotlib.font_manager import FontProperties, findfont, fontManager, get_font
 from matplotlib.ticker import PercentFormatter
 from torch import Tensor
 
+from varlen_tutorial.teaching.figures.lettering import fonts_for
 from varlen_tutorial.teaching.palette import INK, LINE_COLOURS, row_colour
 
 MOST_CLASSES = 12
@@ -56,7 +56,7 @@ def word_starts(letters: str, tags: Sequence[int], chances: Tensor, *, title: st
     starts = np.flatnonzero(tags)
     axes.plot(starts, np.full(len(starts), 1.1), "v", color=INK, label="a word really starts here")
     axes.axhline(0.5, color=INK, linestyle="--", linewidth=0.8)
-    fonts, missing = _fonts_for(letters, "DejaVu Sans Mono")
+    fonts, missing = fonts_for(letters, "DejaVu Sans Mono")
     ticks = ["□" if letter in missing else letter for letter in letters]
     wide = any(east_asian_width(tick) in "WF" for tick in ticks)
     size = min(11, (320 if wide else 480) / len(letters))
@@ -92,7 +92,7 @@ def bug_costs(tables: Mapping[str, Mapping[str, tuple[float, float]]]) -> Figure
 def _class_ticks(names: list[str], shown: list[int]) -> tuple[list[str], list[str]]:
     """A short tick for each shown class, like no other's, and the fonts that draw them."""
     short = [_shorten(name) for name in names]
-    fonts, missing = _fonts_for("".join(short[index] for index in shown), "DejaVu Sans")
+    fonts, missing = fonts_for("".join(short[index] for index in shown))
     ticks = []
     for index in shown:
         tick = short[index]
@@ -108,24 +108,3 @@ def _shorten(name: str) -> str:
     wide = any(east_asian_width(character) in "WF" for character in name)
     room = LONGEST_NAME // 2 if wide else LONGEST_NAME
     return name if len(name) <= room else f"{name[: room // 2]}…{name[1 - room // 2 :]}"
-
-
-def _fonts_for(text: str, first: str) -> tuple[list[str], set[str]]:
-    """``first``, then any installed fonts that ``text`` needs. Also the characters in none."""
-    # Last Resort has a placeholder for every character, and a real glyph for none.
-    installed = {
-        font.name
-        for font in fontManager.ttflist
-        if (font.weight, font.style) == (400, "normal") and "Resort" not in font.name
-    }
-    fonts: list[str] = []
-    missing = set(text)
-    for name in [first, *sorted(installed)]:
-        font = get_font(findfont(FontProperties(family=[name])))
-        drawn = {character for character in missing if font.get_char_index(ord(character))}
-        if drawn or not fonts:
-            fonts.append(name)
-        missing -= drawn
-        if not missing:
-            break
-    return fonts, missing

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
+from varlen_tutorial.recurrent.arguments import checked_rnn_lengths
 from varlen_tutorial.recurrent.fast import fast_rnn
 from varlen_tutorial.recurrent.run import run_rnn
 from varlen_tutorial.recurrent.states import directions
@@ -58,21 +59,32 @@ WORKLOADS = {
 def contenders(rnn: nn.RNNBase, data: Tensor, lengths: Tensor) -> dict[str, Callable[[], None]]:
     """One step by each way: forwards, and also backwards if gradients are enabled.
 
-    "padded" ignores the lengths, and so is wrong. "dense" is a yardstick, on another batch: as
-    many rows and tokens, but all of one length.
+    ``data`` is batch-first, whatever the layout of ``rnn``. "padded" ignores the lengths, and so is
+    wrong. "dense" is a yardstick, on another batch: as many rows and tokens, but all of one length.
+    "torch packed" is left out if a row is empty, since it would raise.
     """
-    mean_length = round(lengths.sum().item() / len(lengths))
+    lengths = checked_rnn_lengths(rnn, data, lengths, None)
+    mean_length = max(1, round(lengths.sum().item() / len(lengths)))
     dense = torch.randn(len(data), mean_length, data.shape[2]).to(data)
+
+    def in_its_layout(batch: Tensor) -> Tensor:
+        return batch if rnn.batch_first else batch.transpose(0, 1).contiguous()
+
     ways: dict[str, tuple[Callable[[Tensor], Any], Tensor]] = {
-        "padded": (rnn, data),
+        "padded": (rnn, in_its_layout(data)),
         "torch packed": (lambda x: _torch_packed(rnn, x, lengths), data),
         "run_rnn": (lambda x: run_rnn(rnn, x, lengths), data),
         "fast_rnn": (lambda x: fast_rnn(rnn, x, lengths), data),
-        "dense": (rnn, dense.requires_grad_()),
+        "dense": (rnn, in_its_layout(dense)),
     }
-    features = directions(rnn) * rnn.hidden_size
+    if not lengths.all():
+        del ways["torch packed"]
+    features = directions(rnn) * (rnn.proj_size or rnn.hidden_size)
+    weights = [weight for weight in rnn.parameters() if weight.requires_grad]
     return {
-        name: partial(_step, run, [x, *rnn.parameters()], x.new_ones(*x.shape[:2], features))
+        name: partial(
+            _step, run, [x.detach().requires_grad_(), *weights], x.new_ones(*x.shape[:2], features)
+        )
         for name, (run, x) in ways.items()
     }
 
@@ -80,7 +92,7 @@ def contenders(rnn: nn.RNNBase, data: Tensor, lengths: Tensor) -> dict[str, Call
 def _torch_packed(rnn: nn.RNNBase, data: Tensor, lengths: Tensor) -> tuple[Tensor, Any]:
     packed = pack_padded_sequence(data, lengths, batch_first=True, enforce_sorted=False)
     output, state = rnn(packed)
-    return pad_packed_sequence(output, batch_first=True)[0], state
+    return pad_packed_sequence(output, batch_first=True, total_length=data.shape[1])[0], state
 
 
 def _step(run: Callable[[Tensor], Any], inputs: list[Tensor], grad_output: Tensor) -> None:

@@ -72,8 +72,8 @@ FIXES = {
     ),
     "positions, left": (
         "counted-positions",
-        "The positions count the padding. Count real tokens only, with position_ids(mask), and "
-        "give a pretrained model the result as its position_ids.",
+        "The positions count the padding. Pad on the right, or count real tokens only, with "
+        "position_ids(mask). Some pretrained models ignore position_ids, or count differently.",
     ),
     "padding": (
         "pooling",

@@ -102,7 +102,8 @@ class InvarianceReport:
         )
         # Text and background are inherited, so the report suits any theme.
         return (
-            f'<div class="invariance-report" style="border-left:5px solid {colour};{_FRAME}">'
+            '<div class="invariance-report mathjax_ignore" '
+            f'style="border-left:5px solid {colour};{_FRAME}">'
             f"{_as_html((verdict, summary))}{blocks}</div>"
         )
 

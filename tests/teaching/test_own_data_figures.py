@@ -1,36 +1,13 @@
-"""The chapter that trains two models, and its figures, on data that is not the corpus."""
-
-from copy import deepcopy
+"""The figures of the chapter that trains two models, on data that is not the corpus."""
 
 import pytest
 import torch
-from nbclient import NotebookClient
 
-from tests.chapters import NOTEBOOKS
 from varlen_tutorial.teaching.figures import two_models
 from varlen_tutorial.teaching.figures.display import figure_png
 
 # A missing glyph and a collapsed layout are only warnings in matplotlib.
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
-
-
-@pytest.mark.slow
-def test_one_path_runs_the_whole_chapter_on_a_small_two_label_file(tmp_path):
-    rows = [f"{word} {n};{label}" for n in range(10) for word, label in [("sí", "$_$"), ("no", 0)]]
-    (tmp_path / "mine.csv").write_text("\n".join(["My texts", "Text;Label", *rows]), "cp1252")
-    notebook = deepcopy(NOTEBOOKS["09_two_models"])
-    cells = [cell for cell in notebook.cells if cell.cell_type == "code"]
-    cells[1].source = cells[1].source.replace('MY_FILE = r""', 'MY_FILE = r"mine.csv"')
-
-    NotebookClient(notebook, resources={"metadata": {"path": tmp_path}}).execute()
-
-    outputs = [output for cell in cells for output in cell.outputs]
-    printed = "".join(o.get("text") or o.data["text/plain"] for o in outputs)
-    assert "training: 16\nheld_out: 4\nlabels:   2\n" in printed
-    assert "no bug                  100.0%    0.00%" in printed
-    assert printed.count("keeps_the_rule: True") == 2
-    assert "Warning" not in printed
-    assert "archivo" not in printed
 
 
 def drawn(figure):
