@@ -21,6 +21,7 @@ MEASURE = {
     "packing": packing.against_rivals,
     "epoch": epoch.random_against_bucketed,
     "helpers": helpers.one_call_each,
+    "loader": helpers.loader_against_plain,
     "attention": attention.five_ways,
     "embedding": embedding.five_ways,
     "finetuning": finetuning.four_ways,

@@ -3,17 +3,21 @@
 from collections.abc import Callable
 from functools import partial
 from itertools import count
+from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.utils.data import DataLoader
 
 from benchmarks.settings import Settings
 from varlen_tutorial import (
     BucketBatchSampler,
+    BucketLoader,
     bucket_stream,
     check_batch_invariance,
     explain,
     masked_mean,
+    pad,
     run_rnn,
 )
 from varlen_tutorial.teaching.speed.results import Cases
@@ -37,6 +41,26 @@ class Classifier(nn.Module):
         tokens = self.embedding(data)
         output, _ = self.lstm(tokens) if self.leaky else run_rnn(self.lstm, tokens, lengths)
         return self.head(masked_mean(output, lengths))
+
+
+def loader_against_plain(settings: Settings) -> Cases:
+    """An epoch of loading alone. With no model and short rows, any overhead shows at its worst."""
+    lengths = Workload(40 if settings.tiny else 20_000, 20, 0.7, 200, 0, 0).lengths()
+    rows: Any = [torch.ones(length, dtype=torch.int64) for length in lengths.tolist()]
+
+    def epoch(kind: Any, batch_size: int) -> None:
+        sampler = BucketBatchSampler(lengths, batch_size=batch_size)
+        loader = kind(rows, batch_sampler=sampler, collate_fn=pad)
+        (loader if kind is BucketLoader else sampler).set_epoch(1)
+        assert sum(len(batch.lengths) for batch in loader) == len(rows)
+
+    kinds = {"DataLoader": DataLoader, "BucketLoader": BucketLoader}
+    return {
+        f"batches of {size}": settings.race(
+            {name: partial(epoch, kind, size) for name, kind in kinds.items()}, rounds=15
+        )
+        for size in (4, 32)
+    }
 
 
 def one_call_each(settings: Settings) -> Cases:

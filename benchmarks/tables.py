@@ -24,6 +24,7 @@ SECTIONS = {
     "packing": (MILLISECONDS, [("torch", "ours"), ("torchrua", "ours")]),
     "epoch": (SECONDS, [("random", "bucketed")]),
     "helpers": (MILLISECONDS, []),
+    "loader": (MILLISECONDS, [("BucketLoader", "DataLoader")]),
     "attention": (
         MILLISECONDS,
         [("padded", "ours"), ("block mask", "ours"), ("nested", "ours"), ("ours", "dense")],

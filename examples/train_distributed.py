@@ -16,9 +16,8 @@ import torch
 import torch.distributed as dist
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
-from torch.utils.data import DataLoader
 
-from varlen_tutorial import BucketBatchSampler, Collate, masked_loss, run_rnn
+from varlen_tutorial import BucketBatchSampler, BucketLoader, Collate, masked_loss, run_rnn
 
 EPOCHS = 3
 PROCESSES = 2  # without torchrun
@@ -55,12 +54,10 @@ class Tagger(nn.Module):
 def train(device: torch.device) -> None:
     """Run this process's share of the training."""
     samples = load_samples()
-    # The sampler finds this process's rank in the process group.
+    # The loader finds this process's rank in the process group.
     sampler = BucketBatchSampler([len(s["ids"]) for s in samples], batch_size=BATCH_SIZE)
-    loader: DataLoader[dict[str, Tensor]] = DataLoader(
-        samples,  # type: ignore[arg-type]  # a list is a dataset in all but name
-        batch_sampler=sampler,
-        collate_fn=Collate({"ids": 0, "tags": -100}),
+    loader = BucketLoader(
+        samples, batch_sampler=sampler, collate_fn=Collate({"ids": 0, "tags": -100})
     )
     torch.manual_seed(0)
     model = DistributedDataParallel(Tagger().to(device))
@@ -68,7 +65,7 @@ def train(device: torch.device) -> None:
     summed_loss = nn.CrossEntropyLoss(reduction="sum")
 
     for epoch in range(EPOCHS):
-        sampler.set_epoch(epoch)
+        loader.set_epoch(epoch)
         epoch_totals = torch.zeros(2, device=device)
         for batch in loader:
             # Never skip a batch, even of empty rows: the others would wait for ever.

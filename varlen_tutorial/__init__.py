@@ -8,6 +8,7 @@ from varlen_tutorial.attention.varlen import varlen_attention
 from varlen_tutorial.diagnosis.errors import Explanation, explain
 from varlen_tutorial.diagnosis.invariance import Finding, InvarianceReport, check_batch_invariance
 from varlen_tutorial.loading.collate import Collate
+from varlen_tutorial.loading.loader import BucketLoader
 from varlen_tutorial.loading.sampler import BucketBatchSampler
 from varlen_tutorial.loading.stream import bucket_stream
 from varlen_tutorial.recurrent.fast import fast_rnn
@@ -25,6 +26,7 @@ __version__ = "0.1.0"
 
 __all__ = [
     "BucketBatchSampler",
+    "BucketLoader",
     "Collate",
     "Concatenated",
     "Explanation",

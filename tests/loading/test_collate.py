@@ -147,7 +147,7 @@ def test_rows_of_one_step_are_not_taken_for_a_batch_axis(sample):
         ([([1], 0)], ValueError, r"'ids', but the samples' fields are \[0, 1\]"),
         ([{"ids": [1]}, {"ids": [1], "y": 0}], ValueError, "Sample 1 .*'y'"),
         ([{"ids": [1], "y": 0}, {"ids": [1]}], ValueError, "Sample 1 .*'y'"),
-        ([{"ids": [1], "y": None}], TypeError, "In field 'y'"),
+        ([{"ids": [1], "y": None}], TypeError, "In field 'y'.* NoneType .* keep"),
         ([{"ids": [1], "y": 0}, {"ids": [1], "y": None}], TypeError, "'y'"),
         ([{"ids": "text"}], (TypeError, ValueError), "In field 'ids'"),
         ([{"ids": [[1]]}, {"ids": [[1, 2]]}], ValueError, "In field 'ids'"),
@@ -295,3 +295,12 @@ def test_a_tuple_has_no_place_for_a_mask():
 def test_the_repr_builds_the_same_collate():
     text = "Collate({'a': 0, 'b': Collate({0: 1})}, masks={'a': 'm'}, side='left', keep=['w'])"
     assert repr(eval(text)) == text
+
+
+@pytest.mark.parametrize(("side", "mask"), [("right", [1, 1, 1, 0]), ("left", [0, 1, 1, 1])])
+def test_every_padded_field_is_rounded_up(side, mask):
+    sample = {"ids": [1, 2, 3], "labels": [1] * 5, "inner": {"ids": [1] * 8}}
+    fields = {"ids": 0, "labels": -100, "inner": {"ids": 0}}
+    batch = Collate(fields, masks={"ids": "mask"}, side=side, multiple_of=4)([sample])
+    assert batch["mask"].tolist() == [mask]
+    assert batch["labels"].shape == batch["inner"]["ids"].data.shape == (1, 8)

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch.utils.data import DataLoader
 
-from varlen_tutorial import BucketBatchSampler
+from varlen_tutorial import BucketBatchSampler, pad
 
 LONG_TAILED = np.random.default_rng(0).lognormal(np.log(37), 0.7, 20_000)
 LONG_TAILED = LONG_TAILED.round().astype(int)
@@ -133,9 +133,54 @@ def test_without_shuffling_the_order_is_a_stable_sort_in_every_epoch():
     assert order == sorted(range(100), key=lambda index: -lengths[index])
 
 
+def test_a_second_pass_needs_an_epoch_only_if_it_shuffles():
+    shuffling, ordered = (
+        BucketBatchSampler([1, 2], batch_size=1, shuffle=s) for s in (True, False)
+    )
+    iter(shuffling)  # as a DataLoader with workers does, before its real pass
+    assert sorted(shuffling) == sorted(ordered) == sorted(ordered) == [[0], [1]]
+    with pytest.raises(RuntimeError, match=r"sampler\.set_epoch"):
+        list(shuffling)
+
+
+@pytest.mark.parametrize(("multiple_of", "sizes"), [(1, [4, 4, 2]), (2, [2] * 5)])
+def test_empty_rows_count_towards_the_budget(multiple_of, sizes):
+    sampler = BucketBatchSampler([0] * 10, max_tokens=4, multiple_of=multiple_of, shuffle=False)
+    assert list(map(len, sampler)) == sizes
+
+
+@given(st.lists(st.integers(0, 40), min_size=1, max_size=30), st.integers(1, 9))
+def test_the_budget_allows_for_rounding_and_wastes_no_batch(lengths, multiple_of):
+    rounded = [pad([[1] * max(n, 1)], multiple_of=multiple_of).data.shape[1] for n in lengths]
+    batches = list(
+        BucketBatchSampler(lengths, max_tokens=99, multiple_of=multiple_of, shuffle=False)
+    )
+    assert all(fits([rounded[i] for i in batch], max_tokens=99) for batch in batches)
+    assert len(batches) == fewest_batches(rounded, {"max_tokens": 99})
+
+
+@pytest.mark.parametrize("world_size", [1, 3])
+@pytest.mark.parametrize("shuffle", [True, False])
+@pytest.mark.parametrize("limits", [{"batch_size": 32}, {"max_tokens": 8192}])
+def test_longest_first_only_moves_the_costliest_steps_to_the_front(limits, shuffle, world_size):
+    lengths = np.array([*LONG_TAILED[:2000], 5000, 4096, 4096])
+
+    def steps(epoch, **more):
+        more |= {"shuffle": shuffle, "world_size": world_size, **limits}
+        samplers = [BucketBatchSampler(lengths, rank=r, **more) for r in range(world_size)]
+        return list(zip(*(epoch_of(sampler, epoch) for sampler in samplers), strict=True))
+
+    for epoch in (0, 1):
+        found = steps(epoch, longest_first=True)
+        assert sorted(found) == sorted(steps(epoch))
+        for power, within in [(2, 1), (1, 2)]:
+            costs = [max(len(b) * lengths[b].max() ** power for b in step) for step in found]
+            assert max(costs[:within]) == max(costs)
+
+
 def test_a_running_epoch_survives_set_epoch():
     sampler = BucketBatchSampler(LONG_TAILED[:100], batch_size=8)
-    expected, running = list(sampler), iter(sampler)
+    expected, running = epoch_of(sampler, 0), iter(sampler)
     sampler.set_epoch(1)
     assert list(running) == expected
 
@@ -164,6 +209,8 @@ def test_a_data_loader_follows_the_plan():
     [
         ({}, ValueError, "batch_size, max_tokens or both"),
         ({"max_tokens": 8}, ValueError, "Row 1 has length 9.*to 12.*2 in all"),
+        ({"max_tokens": 12, "multiple_of": 8}, ValueError, "Row 1 .* padded to 16.* to 16"),
+        ({"batch_size": 2, "multiple_of": 0}, ValueError, "multiple_of must be at least 1"),
         ({"batch_size": 0}, ValueError, "batch_size must be at least 1"),
         ({"batch_size": True}, TypeError, "batch_size must be one integer"),
         ({"max_tokens": 1e3}, TypeError, "max_tokens must be one integer"),
@@ -198,8 +245,8 @@ def test_with_fixed_len_every_epoch_is_as_long_as_the_first(lengths, max_tokens,
             lengths, max_tokens=max_tokens, rank=rank, world_size=world_size, **more
         )
 
-    samplers = [build(rank, fixed_len=True) for rank in range(world_size)]
-    first = list(build(0))
+    samplers = [build(rank) for rank in range(world_size)]
+    first = list(build(0, fixed_len=False))
     for epoch in (4, 1, 2, 3):
         shares = [epoch_of(sampler, epoch) for sampler in samplers]
         assert {*map(len, shares), *map(len, samplers)} == {len(first)}
@@ -210,10 +257,10 @@ def test_with_fixed_len_every_epoch_is_as_long_as_the_first(lengths, max_tokens,
 
 
 def test_a_fixed_len_costs_no_freshness_and_little_padding():
-    free = BucketBatchSampler(LONG_TAILED, max_tokens=1500)
+    free = BucketBatchSampler(LONG_TAILED, max_tokens=1500, fixed_len=False)
     counts = [len(epoch_of(free, epoch)) for epoch in range(12)]
     assert len(set(counts)) > 1
-    fixed = BucketBatchSampler(LONG_TAILED, max_tokens=1500, fixed_len=True)
+    fixed = BucketBatchSampler(LONG_TAILED, max_tokens=1500)
     before = set()
     for epoch in range(12):
         batches = epoch_of(fixed, epoch)

@@ -84,10 +84,91 @@ def test_two_workers_give_each_sample_once_whoever_splits_the_stream():
     assert sorted(number for batch in loader for number in batch) == list(range(200))
 
 
-def test_workers_that_were_told_nothing_warn_and_drop_nothing(monkeypatch):
+def test_workers_that_were_told_nothing_are_refused(monkeypatch):
     monkeypatch.setattr(stream, "get_worker_info", lambda: SimpleNamespace(id=1, num_workers=3))
-    with pytest.warns(UserWarning, match="3 workers.*split_workers=True"):
-        assert sorted(*bucket_stream("abcd", batch_size=4)) == list("abcd")
+    with pytest.raises(ValueError, match=r"3 workers.*split_workers=True"):
+        next(bucket_stream("abcd", batch_size=4))
+
+
+def test_a_stream_that_has_shards_is_not_split_again(monkeypatch):
+    monkeypatch.setattr(stream, "get_worker_info", lambda: SimpleNamespace(id=1, num_workers=3))
+    sharded = type("Sharded", (list,), {"num_shards": 3})("abcd")
+    assert sorted(*bucket_stream(sharded, batch_size=4)) == list("abcd")
+    with pytest.raises(ValueError, match="Leave split_workers out"):
+        next(bucket_stream(sharded, batch_size=4, split_workers=True))
+
+
+def test_a_spawned_worker_knows_of_other_processes_from_the_launcher(monkeypatch):
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    with pytest.raises(ValueError, match=r"2 processes.*world_size=1"):
+        next(bucket_stream("abcd", batch_size=4))
+    assert sorted(*bucket_stream("abcd", batch_size=4, world_size=1)) == list("abcd")
+
+
+@settings(max_examples=100)
+@given(
+    st.lists(st.integers(0, 20), min_size=30, max_size=90), st.integers(2, 4), st.integers(6, 40)
+)
+def test_processes_get_each_sample_once_and_as_many_batches_whatever_their_seeds(
+    lengths, world_size, buffer_size
+):
+    options = {"length": lengths.__getitem__, "max_tokens": 80, "buffer_size": buffer_size}
+    shares = [
+        list(bucket_stream(range(len(lengths)), **options, seed=r, rank=r, world_size=world_size))
+        for r in range(world_size)
+    ]
+    batches = [batch for share in shares for batch in share]
+    assert len(set(map(len, shares))) == 1
+    assert sorted(i for batch in batches for i in batch) == list(range(len(lengths)))
+    assert all(b and fits([lengths[i] for i in b], max_tokens=80) for b in batches)
+
+
+def test_too_few_samples_for_the_processes_are_refused_in_each():
+    for rank in (0, 1):
+        with pytest.raises(ValueError, match="last 3 samples cannot give 2 processes"):
+            list(bucket_stream("abc", batch_size=1, rank=rank, world_size=2))
+
+
+def test_the_budget_allows_for_rounding():
+    assert list(map(len, bucket_stream(["abc"] * 8, max_tokens=16, multiple_of=8))) == [2] * 4
+
+
+def test_a_row_may_fill_the_whole_budget():
+    assert list(bucket_stream(["abc"], max_tokens=3)) == [["abc"]]
+
+
+def test_each_buffer_and_each_worker_has_a_shuffle_of_its_own(monkeypatch):
+    def orders():
+        batches = bucket_stream([*"abcdefgh"] * 2, batch_size=1, buffer_size=8, split_workers=False)
+        letters = "".join(batch[0] for batch in batches)
+        return {letters[:8], letters[8:]}
+
+    first = orders()
+    monkeypatch.setattr(stream, "get_worker_info", lambda: SimpleNamespace(id=1, num_workers=2))
+    assert len(first | orders()) == 4
+
+
+@pytest.mark.parametrize(
+    "samples",
+    [
+        [("a source", "its target"), ("b", "c")],
+        [["a source", "its target"]],
+        [[[1, 2, 3], [4]], [[5], [6, 7]]],
+        [torch.ones(1, 50), torch.ones(1, 70)],
+        [np.ones((2, 50))] * 2,
+        [torch.ones(1, 50), torch.ones(2, 70)],
+        [torch.ones(80, 50), torch.ones(80, 70)],
+    ],
+)
+def test_len_is_not_allowed_to_count_texts_or_channels_unless_it_is_asked_for(samples):
+    with pytest.raises(TypeError, match=r"length=lambda .* length=len"):
+        next(bucket_stream(samples, max_tokens=200))
+    assert sum(map(len, bucket_stream(samples, max_tokens=200, length=len))) == len(samples)
+
+
+def test_lists_of_words_are_measured_in_words():
+    rows = [["a", "list"], ["of"], ["several", "more", "words"]]
+    assert sorted(bucket_stream(rows, max_tokens=4)) == [rows[:2], rows[2:]]
 
 
 @pytest.mark.parametrize(

@@ -6,22 +6,22 @@ test_trainers.py starts this once alone and once under torchrun, since the impor
 import json
 import os
 import sys
-import warnings
+from datetime import timedelta
 from functools import partial
-from itertools import islice
 from pathlib import Path
 from types import SimpleNamespace
 
 import lightning
+import pytorch_lightning
 import torch
 import torch.distributed as dist
 from accelerate import Accelerator, DataLoaderConfiguration
-from torch.nn.parallel import DistributedDataParallel
-from torch.utils.data import DataLoader
+from torch.utils.data import DataLoader, IterableDataset
 from transformers import Trainer, TrainingArguments
 
 from tests.chapters import NOTEBOOKS, code_cells
-from varlen_tutorial import BucketBatchSampler, Collate
+from varlen_tutorial import BucketBatchSampler, BucketLoader, Collate, bucket_stream
+from varlen_tutorial.loading import processes
 
 FOLDER = Path(sys.argv[1])
 RANK, PROCESSES = int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
@@ -36,14 +36,18 @@ book = SimpleNamespace(**names)
 results = {"forks": FORKS, "lengths": book.lengths, "max_tokens": book.MAX_TOKENS}
 
 
-def loader_of(collate=book.collate, workers=0, kind=DataLoader, **arguments):
-    arguments = arguments or {"max_tokens": book.MAX_TOKENS}
-    sampler = BucketBatchSampler(book.lengths, **arguments)
-    return kind(book.samples, batch_sampler=sampler, collate_fn=collate, num_workers=workers)
+def loader_of(collate=book.collate, workers=0, kind=BucketLoader, rows=40, **arguments):
+    sampler = BucketBatchSampler(book.lengths[:rows], max_tokens=book.MAX_TOKENS, **arguments)
+    options = {"num_workers": workers, "persistent_workers": workers > 0}
+    return kind(book.samples[:rows], batch_sampler=sampler, collate_fn=collate, **options)
 
 
-def indices(loader):
-    return [batch["index"].tolist() for batch in loader]
+bare = partial(loader_of, kind=DataLoader)
+
+
+def wait_for_the_others():
+    if dist.is_initialized():
+        dist.barrier()
 
 
 def run(name, train, *, stop=None):
@@ -51,43 +55,47 @@ def run(name, train, *, stop=None):
     folder, seen, error, stopped = FOLDER / name, [], None, False
     for fail_after, step in [(stop, 0), (None, stop)][: 2 if stop else 1]:
         model = book.Classifier(fail_after)
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always")
-            try:
-                train(model, str(folder), step)
-            except InterruptedError:
-                stopped = True
-            except (RuntimeError, TypeError) as raised:
-                error = str(raised)
+        try:
+            train(model, str(folder), step)
+        except InterruptedError:
+            stopped = True
+        except (RuntimeError, TypeError, ValueError) as raised:
+            error = str(raised)
         seen += model.seen
-        if dist.is_initialized():
-            dist.barrier()  # until process 0 has written the checkpoint
-    results[name] = {
-        "seen": seen,
-        "error": error,
-        "stopped": stopped,
-        "warnings": [str(warning.message) for warning in caught],
-        "weights": model.scores.weight.tolist(),
-    }
+        wait_for_the_others()  # until process 0 has written the checkpoint
+    weights = model.scores.weight.tolist()
+    results[name] = {"seen": seen, "error": error, "stopped": stopped, "weights": weights}
 
 
-def plain(model, folder, step):
-    model = DistributedDataParallel(model) if PROCESSES > 1 else model
-    for batch in book.batches_after(step):
-        model(**batch)["loss"].backward()
+def by_hand(model, folder, step):
+    """The chapter's loop has no DDP, so each process keeps checkpoints of its own."""
+    Path(folder, str(RANK)).mkdir(parents=True, exist_ok=True)
+    book.train_by_hand(model, f"{folder}/{RANK}", step)
 
 
-def in_accelerate(make, by_hand=False, **configuration):
-    """A loop that never calls the prepared loader's set_epoch."""
+def in_a_loop(make, ranks=None, set_epoch=True):
+    def train(model, folder, step):
+        loader = make()
+        for epoch in range(book.EPOCHS) if ranks is None or RANK in ranks else ():
+            if set_epoch:
+                loader.batch_sampler.set_epoch(epoch)
+            for batch in loader:
+                model(**batch)
+
+    return train
+
+
+def in_accelerate(make, set_epoch=True, **configuration):
+    """The loop of accelerate's own examples, which resumes with skip_first_batches."""
 
     def train(model, folder, step):
         settings = DataLoaderConfiguration(**configuration)
-        accelerator, original = Accelerator(cpu=True, dataloader_config=settings), make()
-        loader = accelerator.prepare(original)
+        accelerator = Accelerator(cpu=True, dataloader_config=settings)
+        loader = accelerator.prepare(make())
         first_epoch, done = divmod(step, len(loader))
         for epoch in range(first_epoch, book.EPOCHS):
-            if by_hand:
-                original.batch_sampler.set_epoch(epoch)
+            if set_epoch:
+                loader.set_epoch(epoch)
             for batch in accelerator.skip_first_batches(loader, done) if done else loader:
                 model(**batch)
             done = 0
@@ -95,102 +103,127 @@ def in_accelerate(make, by_hand=False, **configuration):
     return train
 
 
-def in_trainer(collate=book.collate, accumulate=1, evaluate=False, **methods):
+def in_trainer(make=None, collate=book.collate, accumulate=1, evaluate=None, prepare=False):
     def train(model, folder, step):
         arguments = TrainingArguments(
             folder,
             num_train_epochs=book.EPOCHS,
-            save_steps=1 if accumulate == 1 else 100,
+            save_steps=1,
             gradient_accumulation_steps=accumulate,
             use_cpu=True,
             disable_tqdm=True,
         )
-        trainer = type("Subclass", (Trainer,), methods)(model, arguments, collate, book.samples)
+
+        def get(trainer, *_):
+            return trainer.accelerator.prepare(make()) if prepare else make()
+
+        hooks = [f"get_{kind}_dataloader" for kind in ("train", "eval", "test") if make]
+        subclass = type("Subclass", (Trainer,), dict.fromkeys(hooks, get))
+        trainer = subclass(model, arguments, collate, book.samples)
         if evaluate:
-            trainer.evaluate(book.samples)
-        trainer.train(resume_from_checkpoint=f"{folder}/checkpoint-{step}" if step else None)
+            return getattr(trainer, evaluate)(book.samples)
+        checkpoint = f"{folder}/checkpoint-{step // accumulate}" if step else None
+        return trainer.train(resume_from_checkpoint=checkpoint)
 
     return train
 
 
-class Validating(book.Task):
-    def val_dataloader(self):
-        return DataLoader(range(2))
+def in_lightning(make, package=lightning, every=1, resume=None, estimate=False, **options):
+    """``resume`` makes the loader for the resumed run, if that differs."""
+    validating = "val_check_interval" in options
 
-    def validation_step(self, batch):
-        if isinstance(batch, dict):
-            self.model(**batch)
+    class Task(package.LightningModule):
+        def __init__(self, model, make):
+            super().__init__()
+            self.model, self.make = model, make
 
+        def train_dataloader(self):
+            return self.make()
 
-class Estimating(book.Task):
-    def configure_optimizers(self):
-        assert self.trainer.estimated_stepping_batches  # opens the loader early
-        return super().configure_optimizers()
+        def training_step(self, batch):
+            if "long" in batch:
+                self.model.short.append(batch["short"]["index"].tolist())
+            return self.model(**batch.get("long", batch))["loss"]
 
+        def configure_optimizers(self):
+            assert not estimate or self.trainer.estimated_stepping_batches  # opens the loader early
+            return torch.optim.Adam(self.parameters(), lr=0.1)
 
-class Hooked(book.Task):
-    def on_train_epoch_start(self):
-        self.trainer.train_dataloader.batch_sampler.set_epoch(self.current_epoch)
+        if validating:
 
+            def val_dataloader(self):
+                return loader_of(shuffle=False, rows=8)
 
-class SkippingLoader(DataLoader):
-    """One that resumes by itself, for which the sampler must not skip as well."""
+            def validation_step(self, batch):
+                pass
 
-    done = skip = 0
-
-    def __iter__(self):
-        skip, self.skip = self.skip, 0
-        for done, batch in islice(enumerate(super().__iter__(), 1), skip, None):
-            self.done = done
-            yield batch
-
-    def state_dict(self):
-        return {"done": self.done}
-
-    def load_state_dict(self, state):
-        self.skip = state["done"]
-
-
-def in_lightning(make, task=book.Task, every=1, validate=False, **options):
-    def train(model, folder, step):
-        saver = book.ModelCheckpoint(folder, "{step}", every_n_train_steps=every, save_top_k=-1)
-        trainer = lightning.Trainer(
-            accelerator="cpu",
-            devices=PROCESSES,
-            max_epochs=book.EPOCHS,
-            callbacks=saver,
-            logger=False,
-            enable_progress_bar=False,
-            **{"use_distributed_sampler": False} | options,
+    def train(model, folder, step, **more):
+        model.short = results.setdefault(f"{Path(folder).name}, short", [])
+        callbacks = (lightning.pytorch if package is lightning else package).callbacks
+        saver = callbacks.ModelCheckpoint(
+            folder, "{step}", every_n_train_steps=every, save_top_k=-1
         )
-        if validate:
-            trainer.validate(task(model, None), make())
-        else:
-            trainer.fit(task(model, make), ckpt_path=f"{folder}/step={step}.ckpt" if step else None)
+        settings = {"max_epochs": book.EPOCHS} | book.SETTINGS | options | more
+        trainer = package.Trainer(devices=PROCESSES, callbacks=saver, **settings)
+        task = Task(model, resume if step and resume else make)
+        trainer.fit(task, ckpt_path=f"{folder}/step={step}.ckpt" if step else None)
 
     return train
 
 
-def prepared(make):
-    return lambda trainer: trainer.accelerator.prepare(make())
+def ended_by_max_steps(model, folder, step):
+    """The checkpoint is then saved at an "epoch's end" that is in the middle of the pass."""
+    train = in_lightning(loader_of, every=None, max_epochs=-1)
+    train(model, folder, step, max_steps=book.EPOCHS * steps if step else middle)
+    if not step:
+        raise InterruptedError
 
 
-def unwrap_padded(trainer, batch):
-    ids, lengths = batch["input_ids"]
-    return batch | {"input_ids": ids, "attention_mask": lengths}
+def stateless():
+    """A loader that gives the same batches, and leaves no state in a checkpoint, as 0.1.0's did."""
+    loader = loader_of()
+    members = {"__iter__": lambda _: iter(loader), "__len__": lambda _: len(loader)}
+    return type("Stateless", (), members | {"sampler": loader.sampler})()
 
 
-def iterate(loader):
-    return lambda model, *_: [model(**batch) for batch in loader]
+def mended_as_told():
+    loader = loader_of()
+    loader.set_epoch(1, skip=2)
+    return loader
 
 
-early = [loader_of() for _ in range(6)]  # built before there is a process group
-Accelerator(cpu=True)  # joins the group
+class UnsplitStream(IterableDataset):
+    def __iter__(self):
+        return bucket_stream(book.samples, length=lambda s: len(s["input_ids"]), batch_size=4)
+
+
+def indices(loader):
+    return [batch["index"].tolist() for batch in loader]
+
+
+early = [loader_of() for _ in range(3)] + [bare()]  # built before there is a process group
+if PROCESSES > 1:
+    dist.init_process_group("gloo")
 steps = results["steps"] = len(loader_of())
 middle = steps + 2
 
+# Before accelerate has started, since the bare sampler refuses to run under it.
+run("bare", in_a_loop(bare))
+run("bare, no epoch", in_a_loop(bare, set_epoch=False))
+run("bare, built early", in_a_loop(early.pop))
+run("loop, no epoch", in_a_loop(loader_of, set_epoch=False))
+run("loop, built early", in_a_loop(early.pop))
+run("loop, rank 0 alone, told so", in_a_loop(partial(loader_of, world_size=1), ranks=[0]))
+patience, processes.PATIENCE = processes.PATIENCE, timedelta(seconds=1)
+for name, make, rows in [("loop", loader_of, 30), ("bare", bare, 31)]:
+    # A process that has missed a roll call is out of step for good, so each has rows of its own.
+    run(f"{name}, seed + rank", in_a_loop(partial(make, seed=42 + RANK, rows=rows)))
+    run(f"{name}, rank 0 alone", in_a_loop(partial(make, rows=rows), ranks=[0]))
+    run(f"{name}, data of its own", in_a_loop(partial(make, rows=rows - 10 - 5 * RANK)))
+processes.PATIENCE = patience
+
 recipes = {
-    "plain": plain,
+    "by hand": by_hand,
     "accelerate": book.train_with_accelerate,
     "trainer": book.train_with_trainer,
     "lightning": book.train_with_lightning,
@@ -201,64 +234,80 @@ for name, train in recipes.items():
         run(f"{name}, stopped in {place}", train, stop=stop)
 
 with_workers = partial(loader_of, workers=int(FORKS))
-run("accelerate, counting epochs itself", in_accelerate(loader_of))
-run("accelerate, with a worker", in_accelerate(with_workers))
-run("accelerate, epoch set on the sampler", in_accelerate(loader_of, by_hand=True), stop=middle)
-run("accelerate, built early", in_accelerate(early.pop))
-run(
-    "accelerate, rank given",
-    in_accelerate(partial(loader_of, batch_size=7, rank=RANK, world_size=PROCESSES)),
-)
-run("accelerate, odd batches", in_accelerate(partial(loader_of, batch_size=8)))
-run("accelerate, world_size=1", in_accelerate(partial(loader_of, batch_size=8, world_size=1)))
-run("accelerate, dispatching", in_accelerate(loader_of, dispatch_batches=True))
+run("accelerate, skipping", in_accelerate(loader_of), stop=middle)
+run("accelerate, skipping, with a worker", in_accelerate(with_workers), stop=middle)
+run("accelerate, dispatching", in_accelerate(loader_of, dispatch_batches=True), stop=middle)
+run("accelerate, no epoch", in_accelerate(loader_of, set_epoch=False))
+run("accelerate, resumed with no epoch", lambda m, f, _: in_accelerate(loader_of, False)(m, f, 3))
+run("accelerate, bare", in_accelerate(bare, set_epoch=False))
+run("accelerate, bare, resumed", lambda m, f, _: in_accelerate(bare, False)(m, f, 3))
+run("accelerate, bare, dispatching", in_accelerate(bare, dispatch_batches=True))
 
-run("trainer, unprepared", in_trainer(get_train_dataloader=lambda _: loader_of()), stop=middle)
-run("trainer, accumulating", in_trainer(accumulate=3, get_train_dataloader=prepared(loader_of)))
-run("trainer, built early", in_trainer(get_train_dataloader=prepared(early.pop)))
-run("trainer, built early, unprepared", in_trainer(get_train_dataloader=lambda _: early.pop()))
-run("trainer, as a sampler", in_trainer(_get_train_sampler=lambda *_: loader_of().batch_sampler))
+run("trainer, prepared", in_trainer(loader_of, prepare=True), stop=middle)
+run("trainer, with a worker", in_trainer(with_workers), stop=middle)
+run("trainer, accumulating", in_trainer(loader_of, accumulate=2), stop=2)
+run("trainer, built early", in_trainer(early.pop))
+run("trainer, bare", in_trainer(bare))
+run("trainer, bare, prepared", in_trainer(bare, prepare=True))
+for method in ("evaluate", "predict"):
+    run(f"trainer, {method}", in_trainer(partial(loader_of, shuffle=False), evaluate=method))
+    run(f"trainer, {method}, shuffled", in_trainer(loader_of, evaluate=method))
+    run(f"trainer, {method}, bare", in_trainer(bare, evaluate=method, prepare=True))
 no_masks = Collate({"input_ids": 0})
-run("trainer, no masks", in_trainer(no_masks))
-run("trainer, no masks, evaluating", in_trainer(no_masks, evaluate=True))
-run(
-    "trainer, no masks, own loader",
-    in_trainer(get_train_dataloader=prepared(partial(loader_of, no_masks))),
-)
-run(
-    "trainer, unwrapping Padded",
-    in_trainer(
-        _prepare_inputs=unwrap_padded, get_train_dataloader=prepared(partial(loader_of, no_masks))
-    ),
-)
+run("trainer, no masks", in_trainer(collate=no_masks))
+run("trainer, no masks, evaluating", in_trainer(collate=no_masks, evaluate="evaluate"))
+run("trainer, no masks, own loader", in_trainer(partial(loader_of, no_masks)))
 
-run("lightning, with a worker", in_lightning(with_workers), stop=middle)
-run("lightning, with a worker, at a boundary", in_lightning(with_workers), stop=steps)
-run("lightning, saved at the epoch's end", in_lightning(loader_of, every=None), stop=steps)
-run(
-    "lightning, saved after validating",
-    in_lightning(loader_of, Validating, None, val_check_interval=2),
-    stop=middle,
-)
-run(
-    "lightning, reloading",
-    in_lightning(loader_of, reload_dataloaders_every_n_epochs=1),
-    stop=middle,
-)
-run("lightning, with a hook", in_lightning(loader_of, Hooked), stop=middle)
-run(
-    "lightning, skipping loader", in_lightning(partial(loader_of, kind=SkippingLoader)), stop=middle
-)
-run("lightning, estimating", in_lightning(loader_of, Estimating), stop=middle)
-run("lightning, estimating, with a worker", in_lightning(with_workers, Estimating), stop=middle)
-run("lightning, its own sampler", in_lightning(loader_of, use_distributed_sampler=True))
+for name, (train, stop) in {
+    "with a worker": (in_lightning(with_workers), middle),
+    "with a worker, at a boundary": (in_lightning(with_workers), steps),
+    "saved at the epoch's end": (in_lightning(loader_of, every=None), steps),
+    "saved after validating": (in_lightning(loader_of, every=None, val_check_interval=2), middle),
+    "validating at the end": (in_lightning(loader_of, val_check_interval=1.0), steps),
+    "validated at the end": (in_lightning(loader_of, every=None, val_check_interval=1.0), steps),
+    "reloading": (in_lightning(loader_of, reload_dataloaders_every_n_epochs=1), middle),
+    "estimating": (in_lightning(loader_of, estimate=True), middle),
+    "estimating, first epoch": (in_lightning(loader_of, estimate=True), 1),
+    "estimating, at a boundary": (in_lightning(loader_of, estimate=True), steps),
+    "estimating, with a worker": (in_lightning(with_workers, estimate=True), middle),
+    "the older package": (in_lightning(loader_of, pytorch_lightning, estimate=True), middle),
+    "by max_steps": (in_lightning(loader_of, max_steps=book.EPOCHS * steps), middle),
+    "no state, at a boundary": (in_lightning(stateless, resume=loader_of), steps),
+    "no state, mended": (in_lightning(stateless, resume=mended_as_told), middle),
+}.items():
+    run(f"lightning, {name}", train, stop=stop)
+run("lightning, ended by max_steps", ended_by_max_steps, stop=middle)
 run("lightning, built early", in_lightning(early.pop))
-run("lightning, built early, validating", in_lightning(early.pop, Validating, validate=True))
-run("plain, built early", iterate(early.pop()))
+run("lightning, no state", in_lightning(stateless, resume=loader_of), stop=middle)
+run("lightning, bare", in_lightning(bare, use_distributed_sampler=False))
+run("lightning, a stream", in_lightning(partial(book.stream_loader, 0)), stop=2)
+for name, train in {
+    "two loaders": in_lightning(lambda: {"long": loader_of(), "short": loader_of(rows=9)}),
+    "limited": in_lightning(loader_of, limit_train_batches=3),
+}.items():
+    run(f"lightning, {name}", train)
+    for stop in (3, 4, steps, steps + 3)[: 2 if name == "limited" else 4]:
+        run(f"lightning, {name}, stopped at {stop}", train, stop=stop)
 
-if FORKS:
-    results["stream"] = [indices(book.stream_loader(epoch, num_workers=2)) for epoch in (0, 1, 1)]
+trained = book.Classifier()
+trained.scores.weight.data = torch.tensor(results["accelerate"]["weights"])
+predicted = book.predict_with_trainer(trained, str(FOLDER / "predicting"))
+results["after training"] = {
+    "alone": [trained(**book.collate([s]))["logits"][0].tolist() for s in book.samples],
+    "labels": [sample["labels"] for sample in book.samples],
+    "logits": [book.predict(trained).tolist(), predicted.predictions.tolist()],
+    "losses": [
+        book.validate(trained).item(),
+        book.validate_with_lightning(trained),
+        predicted.metrics["test_loss"],
+    ],
+}
+
+unsplit = partial(DataLoader, UnsplitStream(), batch_size=None, collate_fn=book.collate)
+run("stream, not told", in_a_loop(unsplit, set_epoch=False))
+results["stream"] = [indices(book.stream_loader(e, num_workers=2 * FORKS)) for e in (0, 1, 1)]
 
 (FOLDER / f"rank{RANK}.json").write_text(json.dumps(results))
+wait_for_the_others()
 if dist.is_initialized():
     dist.destroy_process_group()

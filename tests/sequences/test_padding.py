@@ -14,7 +14,7 @@ from tests.batches import (
     poisons,
     rows_of,
 )
-from varlen_tutorial import Padded, fill_padding, pad, unpad
+from varlen_tutorial import Padded, fill_padding, pad, pad_left, unpad
 
 
 @given(any_lengths, feature_shapes)
@@ -127,3 +127,12 @@ def test_pad_is_a_collate_fn_and_leaves_the_dataset_alone():
         assert isinstance(batch, Padded)
         assert batch.data.tolist() == [[1, 2, 3], [4, 0, 0]]
     assert dataset == [[1, 2, 3], [4]]
+
+
+@pytest.mark.parametrize("padder", [pad, pad_left])
+@pytest.mark.parametrize(("longest", "width"), [(0, 0), (1, 8), (8, 8), (9, 16)])
+def test_multiple_of_rounds_the_width_up(padder, longest, width):
+    rows = [[7] * longest, []]
+    assert_close(padder(rows, multiple_of=8), padder(rows, total_length=width))
+    with pytest.raises(ValueError, match="only one"):
+        padder(rows, multiple_of=8, total_length=16)

@@ -60,7 +60,7 @@ def test_rows_of_7_and_2_in_chunks_of_3_equal_one_run_of_each_row(cell, device):
 
 
 def test_the_quoted_training_step_is_the_script_s():
-    (quoted,) = re.findall(r"```python\n(.*?)```", sources("08_loading", "markdown"), re.S)
+    (quoted,) = re.findall(r"```python\n(.*?)```", sources("18_trainers", "markdown"), re.S)
     script = (ROOT / "examples" / "train_distributed.py").read_text(encoding="utf-8")
     assert textwrap.indent(quoted, " " * 12) in script
 

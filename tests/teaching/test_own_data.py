@@ -94,6 +94,11 @@ def test_what_excel_saves_in_other_countries(read, encoding, texts):
     ]
 
 
+def test_a_guess_is_shown_with_a_word_that_the_reader_can_judge(read, capsys):
+    read("text,label\nОчень вкусно и быстро,a\nСуп привезли холодным,b", "cp1251")
+    assert "read as Windows-1251. If 'Очень' is garbled" in capsys.readouterr().out
+
+
 def test_the_reader_who_knows_the_encoding_has_the_last_word(file):
     file.write_bytes("text,label\n½,a\nx,b".encode("cp850"))
     assert read_pairs(file, encoding="cp850") == [("½", "a"), ("x", "b")]
@@ -149,7 +154,7 @@ BROKEN = {
     "one with another separator": ("Hot;good\n" + CLEAN, "Line 1, .* looks like a row"),
     "one of two lines": ('"Hot\npie",good\n' + CLEAN, "Line 2, .* looks like a row"),
     "a header sorted into the rows": ("a,1\nb,2\ntext,label\n", "Line 1, .*\nLine 2, "),
-    "empty": ("", "is empty"),
+    "empty": ("", "has no header"),
 }
 
 
@@ -202,7 +207,7 @@ def test_a_wrong_path_is_explained(file):
 def test_a_workbook_is_sent_back_to_be_saved_as_csv(tmp_path, name):
     with zipfile.ZipFile(tmp_path / name, "w") as workbook:
         workbook.writestr("xl/workbook.xml", "<workbook/>")
-    with pytest.raises(ValueError, match='save it as "CSV UTF-8"'):
+    with pytest.raises(ValueError, match='Save it as "CSV UTF-8"'):
         read_pairs(tmp_path / name)
 
 

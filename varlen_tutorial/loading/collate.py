@@ -8,7 +8,6 @@ import torch
 from torch import Tensor
 from torch.utils.data import default_collate
 
-from varlen_tutorial.loading.callers import Callers
 from varlen_tutorial.loading.fields import (
     ONE_AXIS_FIELDS,
     Path,
@@ -20,6 +19,7 @@ from varlen_tutorial.loading.fields import (
     name_of,
 )
 from varlen_tutorial.sequences.concatenating import concatenate
+from varlen_tutorial.sequences.integers import at_least
 from varlen_tutorial.sequences.lengths import length_mask
 from varlen_tutorial.sequences.padding import Masked, Padded, pad, pad_left
 
@@ -45,6 +45,7 @@ class Collate:
             that key, it is padded with 0.
         side: Where the padding goes. On the left, a :class:`Masked` takes ``Padded``'s place.
         keep: Fields that come back untouched, as a list with one item for each sample.
+        multiple_of: Round every padded field's width up to a multiple of this.
 
     Raises:
         ValueError: When called, if a field that is not named is a list or is ragged, if a named
@@ -75,6 +76,7 @@ class Collate:
         masks: Mapping[Any, Any] | None = None,
         side: Literal["right", "left"] = "right",
         keep: Iterable[Any] = (),
+        multiple_of: int = 1,
     ) -> None:
         if not isinstance(padded, Mapping):
             raise TypeError(
@@ -88,8 +90,11 @@ class Collate:
             )
         if side not in ("right", "left"):
             raise ValueError(f"side must be 'right' or 'left', but is {side!r}.")
+        self.multiple_of = at_least(1, multiple_of, "multiple_of")
         self.padded = {
-            field: Collate(value, side=side) if isinstance(value, Mapping) else value
+            field: Collate(value, side=side, multiple_of=multiple_of)
+            if isinstance(value, Mapping)
+            else value
             for field, value in padded.items()
         }
         self.masks, self.side = dict(masks or {}), side
@@ -107,16 +112,14 @@ class Collate:
 
     def __call__(self, samples: Sequence[Any]) -> Any:
         """Join ``samples``, a list of dicts or of tuples, into one batch."""
-        batch = self._collate(samples, ())
-        if not self.masks and self.padded:
-            _check_trainer_can_take(batch, Callers())
-        return batch
+        return self._collate(samples, ())
 
     def __repr__(self) -> str:
         options = {
             "masks": self.masks,
             "side": self.side != "right" and self.side,
             "keep": self.keep,
+            "multiple_of": self.multiple_of > 1 and self.multiple_of,
         }
         given = "".join(f", {name}={value!r}" for name, value in options.items() if value)
         return f"Collate({self.padded}{given})"
@@ -175,7 +178,8 @@ class Collate:
         with _naming(path):
             if how is _STACK:
                 return _stack(values)
-            return (pad if self.side == "right" else pad_left)(values, padding_value=how)
+            padder = pad if self.side == "right" else pad_left
+            return padder(values, padding_value=how, multiple_of=self.multiple_of)
 
     def _with_masks(self, batch: dict[Hashable, Any]) -> dict[Hashable, Any]:
         plain = {
@@ -207,28 +211,17 @@ def _naming(path: Path) -> Iterator[None]:
 def _stack(values: list[Any]) -> Any:
     if set(map(type, values)) == {int, float}:  # torch would choose the dtype by the first alone
         return concatenate([values], dtype=torch.float64).data
-    return default_collate(values)
+    try:
+        return default_collate(values)
+    except TypeError:
+        kinds = " and ".join(sorted({type(value).__name__ for value in values}))
+        raise TypeError(
+            f"its {kinds} values cannot be stacked. Make them numbers, tensors or arrays, or name "
+            "the field in keep."
+        ) from None
 
 
 def _mask_of(field: Padded | Masked) -> Tensor:
     if isinstance(field, Masked):
         return field.mask
     return length_mask(field.lengths, field.data.shape[1]).to(field.data.device)
-
-
-def _check_trainer_can_take(batch: Any, callers: Callers) -> None:
-    """Trainer rebuilds every tuple from one argument, which fails for a named one."""
-    trainer = callers.fetching_trainer
-    if trainer is None or not callers.nearest.startswith(("torch.utils.data.", "transformers.")):
-        return
-    names = ("training_step", "prediction_step", "_prepare_inputs", "_prepare_input")
-    modules = [getattr(getattr(trainer, name, None), "__module__", "") for name in names]
-    if not isinstance(batch, dict) or not all(m.startswith("transformers.") for m in modules):
-        return  # a subclass may know what to do
-    for field, value in batch.items():
-        if isinstance(value, Padded | Masked):
-            name = "input_ids" if "input_ids" in batch else field
-            raise TypeError(
-                f"Trainer takes plain tensors, but {field!r} is a {type(value).__name__}. "
-                f"Give Collate masks={{{name!r}: 'attention_mask'}}."
-            )

@@ -1,14 +1,16 @@
 """Bucketing for samples that can only be read in turn: fill a buffer, and bucket that."""
 
-import warnings
+import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
-from itertools import islice
+from itertools import islice, pairwise
 from typing import Any, TypeVar
 
 import numpy as np
 from torch.utils.data import get_worker_info
 
-from varlen_tutorial.loading.planning import Limits, at_least, plan_batches
+from varlen_tutorial.loading.planning import Limits, halve_fullest, plan_batches
+from varlen_tutorial.loading.processes import place_in_group
+from varlen_tutorial.sequences.integers import at_least
 
 Sample = TypeVar("Sample")
 
@@ -16,12 +18,15 @@ Sample = TypeVar("Sample")
 def bucket_stream(
     samples: Iterable[Sample],
     *,
-    length: Callable[[Any], int] = len,
+    length: Callable[[Any], int] | None = None,
     batch_size: int | None = None,
     max_tokens: int | None = None,
+    multiple_of: int = 1,
     buffer_size: int = 8192,
     seed: int = 0,
     split_workers: bool | None = None,
+    rank: int | None = None,
+    world_size: int | None = None,
 ) -> Iterator[list[Sample]]:
     """Group any iterable's samples into lists of similar length, each sample once.
 
@@ -29,18 +34,27 @@ def bucket_stream(
     So it mixes samples only within a buffer. To use it with a ``DataLoader``, return it from an
     ``IterableDataset``'s ``__iter__``, and give the loader ``batch_size=None``.
 
+    It cannot see whether your reader gives each worker and process a part of its own. So with
+    several of either, it refuses to start until you have said who splits the stream.
+
     Args:
         samples: Any iterable, even an endless one.
-        length: Gives a sample's length, such as ``lambda sample: len(sample["ids"])``.
+        length: Gives a sample's length, such as ``lambda sample: len(sample["ids"])``. By default
+            it is ``len``, unless that seems to count fields or channels.
         batch_size: The most rows in a batch.
-        max_tokens: The most places in a padded batch: rows times longest row. Give this,
+        max_tokens: The most places in a padded batch: rows times width. Give this,
             ``batch_size`` or both.
-        buffer_size: The most samples held at once. A larger buffer leaves less padding.
-        seed: Chooses the shuffle. Give each epoch another.
+        multiple_of: What the width is rounded up to, so that ``max_tokens`` can allow for it.
+        buffer_size: How many samples are sorted together. A larger buffer leaves less padding.
+        seed: Chooses the shuffle. Give each epoch another. When processes share the stream, it
+            changes the order of the batches, but not which samples go together.
         split_workers: Each of a ``DataLoader``'s workers has its own copy of the dataset. If
             true, they take the samples in turn, which must come in the same order in each. Pass
-            false if each worker already reads its own part. If you pass neither, several
-            workers give a warning, and nothing is split.
+            false if each worker already reads its own part.
+        rank: Which process this is. A spawned worker cannot look it up, so pass it.
+        world_size: How many processes share the stream. Each reads all of it, in the same order,
+            and keeps its own batches. All get equally many. Pass 1 if each process already reads
+            its own part.
 
     Raises:
         ValueError: If an argument is missing or out of range or, when it is read, a sample is
@@ -52,62 +66,133 @@ def bucket_stream(
         >>> sorted(bucket_stream(words, batch_size=2))
         [['of', 'a'], ['samples', 'stream']]
     """
-    limits, seed = Limits(batch_size, max_tokens), at_least(0, seed, "seed")
-    if not callable(length):
+    limits, seed = Limits(batch_size, max_tokens, multiple_of), at_least(0, seed, "seed")
+    if length is not None and not callable(length):
         raise TypeError(f"length must be a function of a sample, such as len, but is {length!r}.")
     buffer_size = at_least(1, buffer_size, "buffer_size")
     if limits.batch_size is not None and buffer_size > limits.batch_size:
         buffer_size -= buffer_size % limits.batch_size  # or each buffer would end in a short batch
 
-    def batches(numbered: Iterator[tuple[int, Sample]]) -> Iterator[list[Sample]]:
-        worker = get_worker_info()
-        if worker is not None and worker.num_workers > 1:
-            if split_workers:
-                numbered = islice(numbered, worker.id, None, worker.num_workers)
-            elif split_workers is None:
-                warnings.warn(_UNSPLIT.format(worker.num_workers), stacklevel=2)
-        random = np.random.default_rng([seed, 0 if worker is None else worker.id])
-        while True:
-            buffer, lengths = [], []
-            for position, sample in islice(numbered, buffer_size):
-                buffer.append(sample)
-                lengths.append(_measure(sample, position, length, limits))
-            if not buffer:
-                return
-            order, edges = plan_batches(np.array(lengths), limits, random)
-            for i in random.permutation(len(edges) - 1):
-                yield [buffer[row] for row in order[edges[i] : edges[i + 1]].tolist()]
+    def batches() -> Iterator[list[Sample]]:
+        mine, processes = _place(rank, world_size)
+        worker, numbered = _share_of_worker(samples, split_workers)
+        random = np.random.default_rng([seed, worker])
+        # Processes must cut the same batches, even if they were given different seeds.
+        cutting = random if processes == 1 else np.random.default_rng([0, worker])
+        buffers = _batched_buffers(numbered, buffer_size, length, limits, cutting)
+        if processes > 1:
+            buffers = _in_whole_steps(buffers, buffer_size, processes)
+        for ready in buffers:
+            for step in random.permutation(len(ready) // processes):
+                yield ready[step * processes + mine]
+            ready.clear()  # or two buffers would be alive while the next is read
 
-    return batches(enumerate(samples))
+    return batches()
 
 
-_UNSPLIT = (
-    "Each of the {} workers has its own copy of the stream, so every sample may come that many "
-    "times. Pass split_workers=True to bucket_stream, or False if each reads its own part."
-)
+def _place(rank: int | None, world_size: int | None) -> tuple[int, int]:
+    # A spawned worker has no process group, but it has the launcher's variables.
+    processes = max(place_in_group()[1], int(os.environ.get("WORLD_SIZE") or 1))
+    if world_size is None and processes > 1:
+        raise ValueError(
+            f"Each of the {processes} processes would get every sample. Pass rank= and world_size= "
+            "to bucket_stream, or world_size=1 if each process already reads its own part."
+        )
+    return place_in_group(rank, world_size)
 
 
-def _measure(sample: Any, position: int, length: Callable[[Any], int], limits: Limits) -> int:
-    if length is len and _has_fields(sample):
+def _share_of_worker(samples: Iterable[Any], split: bool | None) -> tuple[int, Iterator[Any]]:
+    """This worker's number, and its samples, each with its position in the stream."""
+    worker = get_worker_info()
+    if worker is None or worker.num_workers == 1:
+        return 0, enumerate(samples)
+    splits_itself = hasattr(samples, "num_shards")  # as a stream of the datasets library does
+    if split and splits_itself:
+        raise ValueError(
+            "This stream gives each worker its own shards, so splitting it again would lose "
+            "samples. Leave split_workers out."
+        )
+    if split is None and not splits_itself:
+        raise ValueError(
+            f"Each of the {worker.num_workers} workers would get every sample. Pass "
+            "split_workers=True to bucket_stream, or False if each already reads its own part."
+        )
+    step = (worker.id, None, worker.num_workers) if split else (None,)
+    return worker.id, islice(enumerate(samples), *step)
+
+
+def _batched_buffers(
+    numbered: Iterator[Any], size: int, length: Any, limits: Limits, random: Any
+) -> Iterator[list[list[Any]]]:
+    """For each buffer, a list of its batches, longest first. The caller may empty that list."""
+    is_first = True
+    while buffer := list(islice(numbered, size)):
+        lengths = np.array([_measure(sample, position, length) for position, sample in buffer])
+        if is_first and length is None:
+            _check_len_counts_steps([sample for _, sample in buffer])
+        limits.check_fit(lengths, "Sample", [position for position, _ in buffer])
+        order, edges = plan_batches(lengths, limits, random)
+        batches = [[buffer[i][1] for i in order[a:b].tolist()] for a, b in pairwise(edges)]
+        is_first, buffer = False, []
+        yield batches
+
+
+def _in_whole_steps(buffers: Iterator[list[Any]], size: int, processes: int) -> Iterator[list[Any]]:
+    """The same batches, in lists that the processes can share evenly."""
+    held: list[Any] = []
+    for batches in buffers:
+        held += batches
+        if sum(map(len, batches)) < size:
+            break
+        # The last batches are the fullest. Some wait, to be split if the stream ends here.
+        ready = max(0, len(held) // processes - 2) * processes
+        yield held[:ready]
+        held = held[ready:]
+    rows, splits = [sample for batch in held for sample in batch], -len(held) % processes
+    if len(rows) < len(held) + splits:
+        raise ValueError(
+            f"The stream's last {len(rows)} samples cannot give {processes} processes equally many "
+            "batches. Allow larger batches, or use fewer processes or workers."
+        )
+    edges = halve_fullest(np.cumsum([0, *map(len, held)]), splits)
+    yield [rows[start:end] for start, end in pairwise(edges)]
+
+
+def _measure(sample: Any, position: int, length: Callable[[Any], int] | None) -> int:
+    if length is None and _has_fields(sample):
         raise TypeError(
             f"Sample {position} is a {type(sample).__name__} of fields, and len would count "
             "those. Say which one to measure: length=lambda sample: len(sample[...])."
         )
-    steps = length(sample)
+    steps = (length or len)(sample)
     if type(steps) is not int or steps < 0:
         steps = at_least(0, steps, f"The length of sample {position}")
-    if limits.max_tokens is not None and steps > limits.max_tokens:
-        raise ValueError(
-            f"Sample {position} has length {steps}, more than max_tokens={limits.max_tokens}. "
-            "Raise max_tokens, or shorten or remove the samples that are too long."
-        )
     return steps
+
+
+def _check_len_counts_steps(samples: list[Any]) -> None:
+    """Refuse pairs of texts, and clips with time last, whose length lies one level down."""
+    nested = [s for s in samples if isinstance(s, list | tuple) or getattr(s, "ndim", 0) > 1]
+    nested = [s for s in nested if len(s) and _has_length(s[0])]
+    outer, inner = set(map(len, samples)), {len(sample[0]) for sample in nested}
+    are_words = len(outer) > 1 and all(isinstance(sample[0], str) for sample in nested)
+    if inner and not are_words and (len(inner) > 1 or max(outer) <= 2 < max(inner)):
+        raise TypeError(
+            f"len gives {len(nested[0])} for a sample whose first item has a length of "
+            f"{len(nested[0][0])}, so it may count fields or channels. Say what to measure, as in "
+            "length=lambda pair: max(map(len, pair)) or length=lambda clip: clip.shape[-1]. If len "
+            "is right, pass length=len."
+        )
+
+
+def _has_length(item: Any) -> bool:
+    return isinstance(item, Sized) and getattr(item, "ndim", 1) > 0
 
 
 def _has_fields(sample: Any) -> bool:
     """Whether it looks like ``{"ids": ids}``, ``(ids, label)`` or ``(source, target)``."""
     if isinstance(sample, tuple | list) and sample:
-        ends = [isinstance(item, Sized) for item in (sample[0], sample[-1])]
+        ends = [_has_length(sample[0]), _has_length(sample[-1])]
         holds_rows = isinstance(sample, tuple) and ends[0] and not isinstance(sample[0], str)
         return ends[0] != ends[1] or holds_rows or hasattr(sample, "_fields")
     return isinstance(sample, Mapping)

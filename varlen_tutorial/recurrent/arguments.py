@@ -43,5 +43,6 @@ def _check_like_weights(rnn: nn.RNNBase, values: Tensor, name: str) -> None:
     if values.dtype != weight.dtype and not (autocast and values.is_floating_point()):
         raise TypeError(
             f"{name} has dtype {values.dtype}, but rnn has {weight.dtype}. "
-            f"Convert it with .to({weight.dtype})."
+            f"Convert it with .to({weight.dtype}). If it holds timestamps or other large numbers, "
+            "subtract a start first, or the conversion will round them together."
         )

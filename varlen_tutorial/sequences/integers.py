@@ -25,6 +25,14 @@ def as_integer(value: Any, name: str) -> int:
     return value  # type: ignore[return-value]  # in an export, a size is a symbol
 
 
+def at_least(least: int, value: int, name: str) -> int:
+    """``value`` as an integer, which must not be below ``least``."""
+    value = as_integer(value, name)
+    if value < least:
+        raise ValueError(f"{name} must be at least {least}, but is {value}.")
+    return value
+
+
 def as_integers(values: Integers, name: str) -> Tensor:
     """Return a list, array or tensor with one integer per row as a CPU int64 tensor."""
     if not isinstance(values, Tensor):

@@ -53,6 +53,8 @@ def masked_loss(
         >>> masked_loss(torch.nn.MSELoss(), torch.zeros(2, 2), targets, [2, 1])
         tensor(3.)
     """
+    if isinstance(loss_fn, type):
+        raise TypeError(f"loss_fn is a class. Pass an instance: {loss_fn.__name__}().")
     real = checked_mask(predictions, lengths, name="predictions", on_cpu=True)
     check_padded(targets, "targets")
     _check_pairing(predictions, targets)
@@ -82,6 +84,11 @@ class _GuardedLosses(TorchFunctionMode):
                 f"{func.__name__} would broadcast the real tokens' predictions, of shape "
                 f"{tuple(args[0].shape)}, against their targets, of shape {tuple(args[1].shape)}. "
                 "Give them the same shape."
+            )
+        if func in _CLASS_LOSSES and (args[0].ndim < 2 or not differ(args[0].shape[1], 1)):
+            raise ValueError(
+                f"{func.__name__} needs predictions of shape (B, T, classes), with at least two "
+                "classes. For one score a token, use binary_cross_entropy_with_logits."
             )
         if func in _CLASS_LOSSES and kwargs["reduction"] == "mean":
             return _mean_or_zero(func, *args, **kwargs)

@@ -78,7 +78,12 @@ def masked_softmax(scores: Tensor, lengths: LengthsOrMask, *, dim: int = -1) -> 
                 [1.0000, 0.0000],
                 [0.0000, 0.0000]])
     """
-    mask = checked_mask(scores, lengths, name="scores", time_dim=dim)
+    try:
+        mask = checked_mask(scores, lengths, name="scores", time_dim=dim)
+    except ValueError as error:
+        if getattr(scores, "ndim", 0) > 2:
+            raise ValueError(f"{error} Or is the padded axis another than dim={dim}?") from None
+        raise
     _require_floating(scores, "scores")
     shape = [scores.shape[0]] + [1] * (scores.ndim - 1)
     shape[dim] = scores.shape[dim]

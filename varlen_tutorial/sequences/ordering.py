@@ -66,7 +66,10 @@ def restore_order(values: Any, order: Integers, *, dim: int = 0) -> Any:
         return movable(values).index_select(dim, send(restore, values.device)).to(values.dtype)
     # Named tuples such as Padded hold fields, not rows.
     if not isinstance(values, list) and type(values) is not tuple:
-        raise TypeError(f"values must be a tensor or a list, not a {type(values).__name__}.")
+        advice = " Pass list(values)." if isinstance(values, np.ndarray) else ""
+        raise TypeError(
+            f"values must be a tensor or a list, not a {type(values).__name__}.{advice}"
+        )
     if dim != 0:
         raise ValueError(
             f"dim is {dim}, but a {type(values).__name__} has only dim 0. "

@@ -6,18 +6,21 @@ give the same values, but its backward pass would copy the whole batch once for 
 """
 
 import math
-from collections.abc import Iterable
-from typing import Any, NamedTuple
+from collections.abc import Generator, Iterable
+from functools import wraps
+from typing import Any, NamedTuple, TypeVar
 
 import torch
 from torch import Tensor
 
 from varlen_tutorial.sequences.dtypes import checked_padding_value, movable
+from varlen_tutorial.sequences.integers import at_least
 from varlen_tutorial.sequences.lengths import (
     LengthsOrMask,
     checked_mask,
     first_steps,
     lengths_and_width,
+    longest,
     real_positions,
     send,
 )
@@ -25,7 +28,27 @@ from varlen_tutorial.sequences.limits import MOST_VALUES, check_count
 from varlen_tutorial.sequences.recording import is_recording
 from varlen_tutorial.sequences.rows import join_rows
 
+Pair = TypeVar("Pair", bound=type)
 
+
+def _explaining_trainer(pair: Pair) -> Pair:
+    """Trainer rebuilds every tuple from one generator, which a named tuple cannot take."""
+    make: Any = pair.__new__
+
+    @wraps(make)
+    def checked(kind: Any, *fields: Any, **named: Any) -> Any:
+        if len(fields) == 1 and isinstance(fields[0], Generator):
+            raise TypeError(
+                f"A {kind.__name__} cannot be rebuilt as a plain tuple, as Trainer tries to. For "
+                "plain tensors, give Collate masks={'input_ids': 'attention_mask'}."
+            )
+        return make(kind, *fields, **named)
+
+    pair.__new__ = checked  # type: ignore[assignment, method-assign]
+    return pair
+
+
+@_explaining_trainer
 class Padded(NamedTuple):
     """A padded batch together with its lengths. It unpacks as ``data, lengths``.
 
@@ -45,6 +68,7 @@ class Padded(NamedTuple):
         return Padded(self.data.to(*args, **kwargs), self.lengths)
 
 
+@_explaining_trainer
 class Masked(NamedTuple):
     """A padded batch together with its mask. It unpacks as ``data, mask``.
 
@@ -70,6 +94,7 @@ def pad(
     *,
     padding_value: float = 0,
     total_length: int | None = None,
+    multiple_of: int = 1,
     dtype: torch.dtype | None = None,
 ) -> Padded:
     """Pad ragged rows on the right into one batch-first tensor, and keep their lengths.
@@ -83,6 +108,8 @@ def pad(
         padding_value: What to write in the padding. It must lie in the dtype's range. A float
             dtype rounds it as it does any number: -999 is -1000 in bfloat16.
         total_length: The width. By default, the greatest length. Rows are never truncated.
+        multiple_of: Round the width up to a multiple of this, so that ``torch.compile`` meets
+            fewer shapes, and a GPU's tensor cores get sizes that suit them.
         dtype: Convert every row to this dtype, rounding any floats. Without it, tensors and
             arrays must agree, and Python floats that float32 would spoil, such as timestamps,
             are refused. Any other change to a value is always refused.
@@ -96,7 +123,7 @@ def pad(
         >>> lengths
         tensor([3, 1, 0])
     """
-    tokens, lengths, mask = _tokens_and_mask(sequences, total_length, dtype)
+    tokens, lengths, mask = _tokens_and_mask(sequences, total_length, multiple_of, dtype)
     return Padded(place_tokens(tokens, real_positions(mask), mask.shape, padding_value), lengths)
 
 
@@ -105,6 +132,7 @@ def pad_left(
     *,
     padding_value: float = 0,
     total_length: int | None = None,
+    multiple_of: int = 1,
     dtype: torch.dtype | None = None,
 ) -> Masked:
     """Pad ragged rows on the left, so that they all end at the last step, as generation needs.
@@ -121,17 +149,21 @@ def pad_left(
         tensor([[ True,  True,  True],
                 [False, False,  True]])
     """
-    tokens, _, mask = _tokens_and_mask(sequences, total_length, dtype)
+    tokens, _, mask = _tokens_and_mask(sequences, total_length, multiple_of, dtype)
     mask = mask.flip(1)
     data = place_tokens(tokens, real_positions(mask), mask.shape, padding_value)
     return Masked(data, send(mask, data.device))
 
 
 def _tokens_and_mask(
-    sequences: Iterable[Any], total_length: int | None, dtype: torch.dtype | None
+    sequences: Iterable[Any], total_length: int | None, multiple_of: int, dtype: torch.dtype | None
 ) -> tuple[Tensor, Tensor, Tensor]:
     """All the rows' tokens, their lengths, and their places if they are padded on the right."""
     tokens, lengths = join_rows(sequences, dtype)
+    if at_least(1, multiple_of, "multiple_of") > 1:
+        if total_length is not None:
+            raise ValueError("total_length and multiple_of both set the width. Give only one.")
+        total_length = (longest(lengths) + multiple_of - 1) // multiple_of * multiple_of
     lengths, width = lengths_and_width(lengths, total_length)
     check_values(tokens, lengths.shape[0], width)
     return tokens, lengths, first_steps(lengths, width)

@@ -25,7 +25,7 @@ def read_pairs(
             skipped, unless it looks like a row.
         text: The name of the column of texts, in either case.
         label: The name of the column of labels, in either case.
-        encoding: Such as ``"gbk"``. By default it is detected, which takes a few lines of text.
+        encoding: Such as ``"gbk"``. By default it is detected, and printed unless it is Unicode.
 
     Returns:
         A ``(text, label)`` pair for each row, in the file's order. If every label is a whole

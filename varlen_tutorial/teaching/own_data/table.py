@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from chardet import EncodingEra, detect
+import chardet
 
 SEPARATORS = {",": "comma", ";": "semicolon", "\t": "tab", "|": "bar"}
 MOST_LISTED = 5
@@ -85,21 +85,20 @@ def _find(path: str | Path) -> Path:
         )
     if not file.exists():
         raise FileNotFoundError(f"There is no file {file.absolute()}. Give its whole path.")
-    if not file.stat().st_size:
-        raise ValueError(f"{file.name} is empty.")
     return file
 
 
 def _read_lines(file: Path, encoding: str | None) -> list[str]:
     content = file.read_bytes()
-    guess = detect(content, encoding_era=EncodingEra.MODERN_WEB, max_bytes=len(content) + 1)
+    codec = encoding or chardet.detect(content, max_bytes=len(content) + 1)["encoding"] or "utf-8"
     try:
-        return list(io.StringIO(content.decode(encoding or guess["encoding"] or ""), newline=None))
+        text = content.decode(codec)
     except (UnicodeError, LookupError) as error:
-        raise ValueError(
-            f"{file.name} cannot be read as text ({error if encoding else 'is it a workbook?'}). "
-            'Open it in a spreadsheet, and save it as "CSV UTF-8".'
-        ) from None
+        raise ValueError(f'{file.name} is not text ({error}). Save it as "CSV UTF-8".') from None
+    if not (encoding or text.isascii() or codec.lower().startswith("utf")):
+        word = excerpt(next((word for word in text.split() if not word.isascii()), text))
+        print(f"{file.name} was read as {codec}. If {word} is garbled, pass encoding=.")
+    return list(io.StringIO(text, newline=None))
 
 
 def _tidy(cell: str) -> str:
