@@ -8,6 +8,7 @@ import os
 import sys
 from datetime import timedelta
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -280,7 +281,18 @@ run("lightning, ended by max_steps", ended_by_max_steps, stop=middle)
 run("lightning, built early", in_lightning(early.pop))
 run("lightning, no state", in_lightning(stateless, resume=loader_of), stop=middle)
 run("lightning, bare", in_lightning(bare, use_distributed_sampler=False))
-run("lightning, a stream", in_lightning(partial(book.stream_loader, 0)), stop=2)
+stream = partial(book.stream_loader, 0)
+run("lightning, a stream", in_lightning(stream), stop=2)
+skips = iter([2, 0, 0])
+run(
+    "lightning, a stream, mended",
+    in_lightning(
+        stream,
+        resume=lambda: islice(stream(), next(skips), None),
+        reload_dataloaders_every_n_epochs=1,
+    ),
+    stop=2,
+)
 for name, train in {
     "two loaders": in_lightning(lambda: {"long": loader_of(), "short": loader_of(rows=9)}),
     "limited": in_lightning(loader_of, limit_train_batches=3),

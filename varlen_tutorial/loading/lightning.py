@@ -44,18 +44,19 @@ class _ExactResume:
 
     def on_train_batch_start(self, trainer: Any, module: Any, batch: Any, batch_idx: int) -> None:
         is_resuming, self._is_first_batch = self._is_first_batch and batch_idx > 0, False
+        epoch = trainer.current_epoch
         if is_resuming and self._stateless:
-            epoch, done = trainer.current_epoch, batch_idx
             raise RuntimeError(
                 "The checkpoint is from the middle of an epoch, and holds no BucketLoader's state, "
-                f"so rows would be repeated and lost. Call loader.set_epoch({epoch}, skip={done}) "
-                "where you build the loader, and resume again."
+                f"so rows would be repeated and lost. Call loader.set_epoch({epoch}, "
+                f"skip={batch_idx}) where you build the loader, and resume again."
             )
         if is_resuming and any(map(_is_our_stream, _leaves(trainer.train_dataloader))):
             raise RuntimeError(
-                "The checkpoint is from the middle of an epoch, and this DataLoader would start "
-                "its stream again. Use torchdata's StatefulDataLoader in its place, or resume from "
-                "a checkpoint that was made between epochs."
+                "The checkpoint is from the middle of an epoch, and Lightning cannot find that "
+                "place in a stream. Pass reload_dataloaders_every_n_epochs=1, and make "
+                f"train_dataloader return islice(loader, {batch_idx} if self.current_epoch == "
+                f"{epoch} else 0, None). Or resume from a checkpoint made between epochs."
             )
 
     def on_train_batch_end(
@@ -88,11 +89,13 @@ def _leaves(loaders: Any) -> list[Any]:
 
 
 def _is_our_stream(loader: Any) -> bool:
-    """Whether it takes a stream's batches, pads them with our helpers, and has no state."""
+    """Whether it takes a stream's batches, and pads them with our helpers.
+
+    A state of its own is no help: Lightning reads a stream one batch ahead, and that one is lost.
+    """
     return (
         isinstance(loader, DataLoader)
         and isinstance(loader.dataset, IterableDataset)
         and loader.batch_size is None
         and (isinstance(loader.collate_fn, Collate) or loader.collate_fn in (pad, pad_left))
-        and not hasattr(loader, "load_state_dict")
     )
