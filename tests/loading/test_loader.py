@@ -187,3 +187,29 @@ def test_skip_resumes_from_a_count_of_steps():
     assert list(loader) == planned(1)[2:]
     with pytest.raises(ValueError, match="skip is 99"):
         loader.set_epoch(1, skip=99)
+
+
+def test_a_state_saved_after_the_last_batch_resumes_with_the_next_epoch():
+    loader = loader_of()
+    loader.load_state_dict(stopped(2, len(loader)).state_dict())
+    assert (loader.next_epoch, list(loader)) == (3, planned(3))
+
+
+def test_a_skip_outlives_a_frameworks_set_epoch_but_not_the_pass():
+    loader = loader_of()
+    loader.set_epoch(1, skip=2)
+    loader.set_epoch(1)
+    assert list(loader) == planned(1)[2:]
+    loader.set_epoch(1)
+    assert list(loader) == planned(1)
+
+
+def test_without_fixed_len_it_has_the_length_of_its_epoch():
+    lengths = torch.empty(500).log_normal_(3, 0.7).long().clamp(max=300)
+    sampler = sampler_of(lengths, max_tokens=300, fixed_len=False)
+    loader, counts = BucketLoader(range(500), batch_sampler=sampler), set()
+    for epoch in range(20):
+        loader.set_epoch(epoch)
+        counts.add(count := len(loader))
+        assert count == len(list(loader))
+    assert len(counts) > 1

@@ -178,6 +178,14 @@ def test_longest_first_only_moves_the_costliest_steps_to_the_front(limits, shuff
             assert max(costs[:within]) == max(costs)
 
 
+def test_longest_first_also_brings_forward_the_batch_with_the_most_places():
+    lengths = [60] * 2 + [20] * 5 + [10] * 27  # 60 places a batch, then 100, then 90
+    for epoch in range(4):
+        sampler = BucketBatchSampler(lengths, max_tokens=100, batch_size=9, longest_first=True)
+        first, second, *_ = epoch_of(sampler, epoch)
+        assert (lengths[first[0]], sorted(second)) == (60, [2, 3, 4, 5, 6])
+
+
 def test_a_running_epoch_survives_set_epoch():
     sampler = BucketBatchSampler(LONG_TAILED[:100], batch_size=8)
     expected, running = epoch_of(sampler, 0), iter(sampler)

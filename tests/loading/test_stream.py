@@ -166,6 +166,11 @@ def test_len_is_not_allowed_to_count_texts_or_channels_unless_it_is_asked_for(sa
     assert sum(map(len, bucket_stream(samples, max_tokens=200, length=len))) == len(samples)
 
 
+def test_a_later_buffer_is_not_doubted_for_a_chance_likeness_to_pairs():
+    samples = [["one"], ["a", "b", "c"], ["four", "words"], ["two", "more"]]
+    assert sum(map(len, bucket_stream(samples, batch_size=2, buffer_size=2))) == 4
+
+
 def test_lists_of_words_are_measured_in_words():
     rows = [["a", "list"], ["of"], ["several", "more", "words"]]
     assert sorted(bucket_stream(rows, max_tokens=4)) == [rows[:2], rows[2:]]

@@ -128,8 +128,10 @@ def test_lightning_finishes_the_epoch_that_max_steps_cut_short(ranks):
     assert_every_row_once_in_a_new_order(ranks, "lightning, ended by max_steps")
 
 
-def test_lightning_resumes_a_stream_with_the_line_that_the_error_gives(ranks):
-    assert list(map(sorted, rows_by_epoch(ranks, "lightning, a stream, mended"))) == [ROWS] * EPOCHS
+@pytest.mark.parametrize("place", ["mended", "mended at its end"])
+def test_lightning_resumes_a_stream_with_the_line_that_the_error_gives(ranks, place):
+    epochs = rows_by_epoch(ranks, f"lightning, a stream, {place}")
+    assert list(map(sorted, epochs)) == [ROWS] * EPOCHS
 
 
 @pytest.mark.parametrize("name", ["lightning, two loaders", "lightning, limited"])
@@ -168,7 +170,7 @@ def test_lightning_resumes_epochs_that_are_not_one_pass(ranks, name):
         ("trainer, no masks, own loader", "masks={'input_ids': 'attention_mask'}"),
         ("lightning, bare", "BucketLoader in place of DataLoader"),
         ("lightning, no state", "loader.set_epoch(1, skip=2)"),
-        ("lightning, a stream", "islice(loader, 2 if self.current_epoch == 0 else 0, None)"),
+        ("lightning, a stream", "islice(loader, 2, None) if self.current_epoch == 0 else loader"),
     ],
 )
 def test_what_would_lose_or_repeat_rows_is_refused_with_its_mend(ranks, name, mend):

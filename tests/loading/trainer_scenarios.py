@@ -283,16 +283,10 @@ run("lightning, no state", in_lightning(stateless, resume=loader_of), stop=middl
 run("lightning, bare", in_lightning(bare, use_distributed_sampler=False))
 stream = partial(book.stream_loader, 0)
 run("lightning, a stream", in_lightning(stream), stop=2)
-skips = iter([2, 0, 0])
-run(
-    "lightning, a stream, mended",
-    in_lightning(
-        stream,
-        resume=lambda: islice(stream(), next(skips), None),
-        reload_dataloaders_every_n_epochs=1,
-    ),
-    stop=2,
-)
+for place, done in {"mended": 2, "mended at its end": len(indices(stream()))}.items():
+    loaders = iter([islice(stream(), done, None), stream(), stream()])
+    train = in_lightning(stream, resume=loaders.__next__, reload_dataloaders_every_n_epochs=1)
+    run(f"lightning, a stream, {place}", train, stop=done)
 for name, train in {
     "two loaders": in_lightning(lambda: {"long": loader_of(), "short": loader_of(rows=9)}),
     "limited": in_lightning(loader_of, limit_train_batches=3),

@@ -40,6 +40,7 @@ class _ExactResume:
                 loader.load_state_dict(state)
         self._states = []
         self._stateless = [loader for loader in _ours(trainer) if not loader._resuming]
+        self._has_stream = any(map(_is_our_stream, _leaves(trainer.train_dataloader)))
         self._is_first_batch = True
 
     def on_train_batch_start(self, trainer: Any, module: Any, batch: Any, batch_idx: int) -> None:
@@ -51,12 +52,12 @@ class _ExactResume:
                 f"so rows would be repeated and lost. Call loader.set_epoch({epoch}, "
                 f"skip={batch_idx}) where you build the loader, and resume again."
             )
-        if is_resuming and any(map(_is_our_stream, _leaves(trainer.train_dataloader))):
+        if is_resuming and self._has_stream:
             raise RuntimeError(
                 "The checkpoint is from the middle of an epoch, and Lightning cannot find that "
                 "place in a stream. Pass reload_dataloaders_every_n_epochs=1, and make "
-                f"train_dataloader return islice(loader, {batch_idx} if self.current_epoch == "
-                f"{epoch} else 0, None). Or resume from a checkpoint made between epochs."
+                f"train_dataloader return islice(loader, {batch_idx}, None) if self.current_epoch "
+                f"== {epoch} else loader. Or resume from a checkpoint made between epochs."
             )
 
     def on_train_batch_end(
