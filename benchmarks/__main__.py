@@ -7,7 +7,17 @@ from pathlib import Path
 
 import torch
 
-from benchmarks import attention, embedding, epoch, extremes, finetuning, helpers, packing, rnn
+from benchmarks import (
+    attention,
+    buckets,
+    embedding,
+    epoch,
+    extremes,
+    finetuning,
+    helpers,
+    packing,
+    rnn,
+)
 from benchmarks.settings import Settings
 from benchmarks.tables import SECTIONS, section_tables, targets_table
 from varlen_tutorial.teaching.chapter import choose_device
@@ -24,7 +34,10 @@ MEASURE = {
     "loader": helpers.loader_against_plain,
     "attention": attention.five_ways,
     "embedding": embedding.five_ways,
+    "buckets": buckets.reranking_and_mpnet,
     "finetuning": finetuning.four_ways,
+    "lora": finetuning.with_lora,
+    "sharing": finetuning.shared_prompt,
     "activations": finetuning.activations,
     "equal": extremes.nearly_equal_rows,
     "rows": extremes.more_rows,

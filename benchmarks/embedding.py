@@ -1,6 +1,7 @@
 """From texts to MiniLM's embeddings: ``run_unpadded`` against batches, and against ``encode``."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache, partial
 from importlib.util import find_spec
 from tempfile import TemporaryDirectory
@@ -9,7 +10,13 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.nn.functional import normalize
-from transformers import AutoModel, AutoTokenizer, BertConfig, BertModel, BertTokenizer
+from transformers import (
+    AutoModel,
+    AutoTokenizer,
+    BertConfig,
+    BertForSequenceClassification,
+    BertTokenizer,
+)
 
 from benchmarks.settings import Settings
 from varlen_tutorial import length_mask, masked_mean, pad
@@ -41,12 +48,14 @@ def five_ways(settings: Settings) -> Cases:
 
 
 def made_up_texts(settings: Settings, count: int, sigma: float = 0.7) -> list[str]:
-    return _texts_of(settings.shortened(log_normal_lengths(count, 18, sigma, MOST_TOKENS)))
+    return texts_of(settings.shortened(log_normal_lengths(count, 18, sigma, MOST_TOKENS)))
 
 
-def contenders(settings: Settings, texts: list[str], *only: str) -> dict[str, Callable[[], object]]:
+def contenders(
+    settings: Settings, texts: list[str], *only: str, model: str = MODEL
+) -> dict[str, Callable[[], object]]:
     """Each way from the texts to their embeddings, once it agrees with single texts."""
-    embedder = _load(settings)
+    embedder = _load(model, settings)
     ways: dict[str, Callable[[list[str]], Tensor]] = {
         "random": embedder.in_batches,
         "sorted": partial(embedder.in_batches, sort=True),
@@ -58,8 +67,7 @@ def contenders(settings: Settings, texts: list[str], *only: str) -> dict[str, Ca
     alone = torch.cat([embedder.in_batches([text]) for text in texts[:CHECKED]])
     for way in ways.values():
         torch.testing.assert_close(way(texts[:CHECKED]), alone, atol=1e-4, rtol=0)
-    share, rest = divmod(sum(map(len, embedder.tokenize(texts))), len(texts))
-    dense = _texts_of(share + (torch.arange(len(texts)) < rest))
+    dense = texts_of(even(torch.tensor([len(row) for row in embedder.tokenize(texts)])))
     return {name: partial(way, dense if name == "dense" else texts) for name, way in ways.items()}
 
 
@@ -97,19 +105,34 @@ class Embedder:
 
 
 @cache
-def _load(settings: Settings) -> Embedder:
+def _load(model: str, settings: Settings) -> Embedder:
+    with source_of(model, settings) as source:
+        return Embedder(source, settings.device)
+
+
+@contextmanager
+def source_of(model: str, settings: Settings) -> Iterator[str]:
+    """The model's name or, for a tiny run, a folder with a tiny BERT in its place."""
     quiet_loading()
     if not settings.tiny:
-        return Embedder(MODEL, settings.device)
+        yield model
+        return
     with TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         tokens = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *WORDS]
         BertTokenizer({token: id_ for id_, token in enumerate(tokens)}).save_pretrained(folder)
         config = BertConfig(vocab_size=len(tokens), hidden_size=12, num_hidden_layers=1)
-        BertModel(config).save_pretrained(folder)
-        return Embedder(folder, settings.device)
+        config.num_labels = 1
+        BertForSequenceClassification(config).save_pretrained(folder)
+        yield folder
 
 
-def _texts_of(lengths: Tensor) -> list[str]:
+def even(lengths: Tensor) -> Tensor:
+    """As many rows and tokens, with lengths that differ by at most 1."""
+    share, rest = divmod(int(lengths.sum()), len(lengths))
+    return share + (torch.arange(len(lengths)) < rest)
+
+
+def texts_of(lengths: Tensor) -> list[str]:
     """Texts of so many tokens, of which the tokenizer adds two."""
     choices = (torch.randint(len(WORDS), (max(length - 2, 1),)) for length in lengths.tolist())
     return [" ".join(WORDS[index] for index in chosen.tolist()) for chosen in choices]

@@ -1,22 +1,27 @@
 """A fine-tuning step of distilgpt2: ``unpadded_loss`` against padding and against flattening."""
 
 from collections.abc import Callable
+from copy import deepcopy
 from functools import cache, partial
 from typing import Any
+from unittest.mock import patch
 
 import torch
+from peft import LoraConfig, get_peft_model
 from torch import Tensor
 from transformers import AutoModelForCausalLM, DataCollatorWithFlattening, GPT2Config
 
 from benchmarks.memory import peak_bytes
 from benchmarks.settings import Settings
 from varlen_tutorial import length_mask, pad
+from varlen_tutorial.attention import sharing
 from varlen_tutorial.attention.unpadded import unpadded_loss
 from varlen_tutorial.teaching.pretrained import quiet_loading
 from varlen_tutorial.teaching.speed.results import Cases
 from varlen_tutorial.teaching.speed.workloads import log_normal_lengths
 
 MODEL = "distilbert/distilgpt2"
+FOUR = ("padded", "flattening", "ours", "dense")
 Rows = list[list[int]]
 
 
@@ -25,10 +30,26 @@ def four_ways(settings: Settings) -> Cases:
     return {"distilgpt2": settings.race(ways, rounds=9, warm_up=False)}
 
 
+def with_lora(settings: Settings) -> Cases:
+    config = LoraConfig(target_modules="all-linear", fan_in_fan_out=True, init_lora_weights=False)
+    model = get_peft_model(deepcopy(_load(settings)), config).eval()
+    steps = _checked_steps(model, _samples(row_lengths(settings), model), "padded", "ours")
+    return {"distilgpt2": settings.race(steps, rounds=9, warm_up=False)}
+
+
+def shared_prompt(settings: Settings) -> Cases:
+    model = _load(settings)
+    prompt = torch.randint(model.config.vocab_size, (8 if settings.tiny else 160,)).tolist()
+    answers, _ = _samples(settings.shortened(log_normal_lengths(8, 30, 0.4)), model)
+    samples = [prompt + x for x in answers], [[-100] * len(prompt) + x for x in answers]
+    steps = _checked_steps(model, samples, "padded", "unshared", "ours")
+    return {"distilgpt2": settings.race(steps, rounds=7, warm_up=False)}
+
+
 def activations(settings: Settings) -> Cases:
     model = _load(settings)
     samples = _samples(row_lengths(settings), model)
-    forward = {name: partial(WAYS[name], model, *samples) for name in WAYS if name != "dense"}
+    forward = {name: partial(WAYS[name], model, *samples) for name in FOUR[:3]}
     return {"distilgpt2": {name: [peak_bytes(forward[name], settings.device)] for name in forward}}
 
 
@@ -37,13 +58,19 @@ def row_lengths(settings: Settings, rows: int = 12, sigma: float = 0.7) -> Tenso
 
 
 def contenders(settings: Settings, lengths: Tensor, *only: str) -> dict[str, Callable[[], object]]:
-    """A step by each way, once its loss and its gradient agree with those of the rows alone."""
     model = _load(settings)
-    samples = _samples(lengths, model)
-    dense = _samples(torch.full_like(lengths, round(lengths.float().mean().item())), model)
+    return _checked_steps(model, _samples(lengths, model), *only or FOUR)
+
+
+def _checked_steps(
+    model: Any, samples: tuple[Rows, Rows], *names: str
+) -> dict[str, Callable[[], object]]:
+    """A step by each way, once its loss and its gradient agree with those of the rows alone."""
+    rows = len(samples[0])
+    dense = _samples(torch.full((rows,), round(sum(map(len, samples[0])) / rows)), model)
     loss, gradient = _step(_one_at_a_time, model, samples)
     steps = {}
-    for name in only or WAYS:
+    for name in names:
         steps[name] = partial(_step, WAYS[name], model, dense if name == "dense" else samples)
         found_loss, found_gradient = steps[name]()
         if name != "dense":
@@ -54,7 +81,9 @@ def contenders(settings: Settings, lengths: Tensor, *only: str) -> dict[str, Cal
 
 def _step(way: Callable[..., Tensor], model: Any, samples: tuple[Rows, Rows]) -> tuple[Any, Any]:
     loss = way(model, *samples)
-    return loss.detach(), torch.autograd.grad(loss, list(model.parameters()))
+    return loss.detach(), torch.autograd.grad(
+        loss, [x for x in model.parameters() if x.requires_grad]
+    )
 
 
 def _padded(model: Any, rows: Rows, labels: Rows) -> Tensor:
@@ -70,8 +99,13 @@ def _flattened(model: Any, rows: Rows, labels: Rows) -> Tensor:
     return model(**{name: x.to(model.device) for name, x in batch.items()}, use_cache=False).loss
 
 
+def _unshared(model: Any, rows: Rows, labels: Rows) -> Tensor:
+    with patch.object(sharing, "FEWEST_TOKENS", torch.inf):
+        return unpadded_loss(model, rows, labels)
+
+
 def _one_at_a_time(model: Any, rows: Rows, labels: Rows) -> Tensor:
-    body = model.base_model
+    body = model.transformer
     states = torch.cat([body(torch.tensor([row]).to(model.device))[0][0, :-1] for row in rows])
     targets = torch.tensor([label for row in labels for label in row[1:]]).to(model.device)
     return torch.nn.functional.cross_entropy(model.lm_head(states), targets)
@@ -80,6 +114,7 @@ def _one_at_a_time(model: Any, rows: Rows, labels: Rows) -> Tensor:
 WAYS: dict[str, Callable[..., Tensor]] = {
     "padded": _padded,
     "flattening": _flattened,
+    "unshared": _unshared,
     "ours": unpadded_loss,
     "dense": _padded,
 }

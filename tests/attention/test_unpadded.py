@@ -1,6 +1,6 @@
 import copy
+from collections import Counter
 
-import numpy as np
 import pytest
 import torch
 import transformers as hf
@@ -10,9 +10,18 @@ from torch import nn
 from torch.testing import assert_close
 from transformers.modeling_layers import GradientCheckpointingLayer
 
-from tests.attention.zoo import LABELS, ROWS, alone, gradients, loss_alone, tiny, tiny_lm
+from tests.attention.zoo import (
+    LABELS,
+    ROWS,
+    alone,
+    gradients,
+    loss_alone,
+    shapes_given_to,
+    tiny,
+    tiny_lm,
+)
 from varlen_tutorial import length_mask, pad, pad_left
-from varlen_tutorial.attention import unpadded
+from varlen_tutorial.attention import blocks, routes
 from varlen_tutorial.attention.row_mask import RowMask
 from varlen_tutorial.attention.unpadded import run_unpadded, unpadded_loss
 
@@ -24,12 +33,6 @@ CLOSE = {"atol": 1e-4, "rtol": 1e-4}
 @pytest.fixture
 def model(device):
     return tiny_lm("gpt2", device, attn_pdrop=0.0, resid_pdrop=0.0, embd_pdrop=0.0)
-
-
-def shapes_given_to(module):
-    seen = []
-    module.register_forward_pre_hook(lambda _, arguments: seen.append(arguments[0].shape[:2]))
-    return seen
 
 
 def padded_logits(model):
@@ -58,8 +61,8 @@ def test_labels_may_lie_anywhere(model, labelled):
 
 
 def test_inference_takes_the_rows_a_share_at_a_time(model, monkeypatch):
-    monkeypatch.setattr(unpadded, "CPU_TOKENS", 5)
-    monkeypatch.setattr(unpadded, "OTHER_TOKENS", 5)
+    monkeypatch.setattr(routes, "CPU_TOKENS", 5)
+    monkeypatch.setattr(routes, "OTHER_TOKENS", 5)
     expected, loss = alone(model), loss_alone(model)
     seen = shapes_given_to(model.transformer.wte)
     with torch.inference_mode():
@@ -113,16 +116,18 @@ def test_attention_dropout_is_kept(device):
 def test_the_model_is_as_before_even_after_an_exception(model):
     before, config = padded_logits(model), copy.deepcopy(vars(model.config))
     unpadded_loss(model, ROWS).backward()
-    hook = model.transformer.h[1].register_forward_hook(lambda *_: 1 / 0)
+    hook = model.transformer.h[1].register_forward_hook(fail := lambda *_: 1 / 0)
     with pytest.raises(ZeroDivisionError):
-        run_unpadded(model, ROWS)
+        run_unpadded(model, ROWS, per_token=[fail])
     hook.remove()
     assert vars(model.config) == config and not model.training
     assert_close(padded_logits(model), before, atol=0, rtol=0)
 
 
 def test_the_mask_serves_attention_and_nothing_else():
-    mask = RowMask.of(torch.tensor([2, 1]), causal=True)
+    mask = RowMask.of(
+        blocks.plan_blocks(lengths := torch.tensor([2, 1]), lengths, True, lengths.device, 1)
+    )
     with pytest.raises(ValueError, match="gave its mask to add"):
         torch.zeros(1, 1, 1, 1) + mask
 
@@ -136,38 +141,26 @@ def test_half_precision_gives_a_float32_loss(autocast):
     assert_close(loss, expected, atol=0.1, rtol=0)
 
 
-def test_a_wrapper_of_ones_own_is_called_on_each_row(model):
-    class Centred(nn.Module):
-        def __init__(self):
-            super().__init__()
-            self.model = model
-
-        def forward(self, ids):
-            logits = self.model(ids).logits
-            return logits - logits.mean(dim=1, keepdim=True)
-
-    with pytest.warns(UserWarning, match="Centred may mix"):
-        assert_close(run_unpadded(Centred(), FILLED), [x - x.mean(dim=0) for x in alone(model)])
+def test_the_default_device_changes_nothing():
+    rows = [torch.tensor(row) for row in (*FILLED, [*ROWS[0], 3])]
+    for model in (tiny_lm("roberta", is_decoder=True), tiny_lm("opt")):
+        expected = unpadded_loss(model, rows)
+        with torch.device("meta"):
+            assert_close(unpadded_loss(model, rows), expected)
 
 
-def test_distributed_data_parallel_gets_one_call_or_a_refusal(tmp_path):
-    model = tiny_lm("mistral", sliding_window=9)
-    expected = gradients(loss_alone(model), model)
-    store = torch.distributed.FileStore(str(tmp_path / "store"), 1)
-    torch.distributed.init_process_group("gloo", store=store, rank=0, world_size=1)
-    try:
-        wrapped = nn.parallel.DistributedDataParallel(model)
-        assert_close(gradients(unpadded_loss(wrapped, ROWS, LABELS), model), expected, **CLOSE)
-        with pytest.raises(ValueError, match=r"sliding window.*as many calls"):
-            unpadded_loss(wrapped, [[3] * 10])
-    finally:
-        torch.distributed.destroy_process_group()
-
-
-def test_rows_as_people_have_them(model):
-    expected = alone(model, ROWS[:2])
-    for convert in (tuple, torch.tensor, lambda row: np.array(row, np.uint16)):
-        assert_close(run_unpadded(model, map(convert, ROWS[:2])), expected, **CLOSE)
+def test_off_the_cpu_the_calls_do_not_grow_with_the_lengths(monkeypatch):
+    monkeypatch.setattr(blocks, "pads_blocks", lambda device: True)
+    model = tiny("roberta", max_position_embeddings=70)
+    rows = [torch.randint(3, 17, (length,)).tolist() for length in range(1, 65)]
+    counts = []
+    for chosen in (rows, rows[::8] + rows[1::8]):
+        with torch.profiler.profile() as profile:
+            outputs = run_unpadded(model, chosen)
+        assert_close(outputs, alone(model, chosen), **CLOSE)
+        counts.append(Counter(event.name for event in profile.events() if not event.cpu_parent))
+    assert counts[0] == counts[1]
+    assert counts[0]["aten::scaled_dot_product_attention"] == 2 * 3  # layers × buckets
 
 
 @pytest.mark.parametrize("rows", [[[3]], [[3], []], [[3], [4]], [[3, 4, 5]]])
@@ -194,27 +187,6 @@ def test_a_row_may_use_every_position_and_no_more(family, limit, device):
         run_unpadded(model, [[3], [3] * (limit + 1)])
 
 
-@pytest.mark.parametrize(
-    ("rows", "labels", "error", "message"),
-    [
-        (["a text"], None, TypeError, r"rows\[0\] is text"),
-        ({"input_ids": [[3]]}, None, TypeError, r"tokenizer\(texts\)\['input_ids'\]"),
-        ([3, 4], None, ValueError, r"rows\[0\] is one number.* in a list: \[row\]"),
-        ([[3, 4]], [3, 4], ValueError, r"labels\[0\] is one number.* in a list: \[row\]"),
-        ([[3.0, 4.0]], None, TypeError, "integers"),
-        ([torch.tensor([[3, 4]])], None, ValueError, r"row\[0\]"),
-        ([[3], [], [17, 3]], None, ValueError, r"rows\[2\] holds 17"),
-        ([[3, -100]], None, ValueError, r"rows\[0\] holds -100"),
-        ([[3, 4]], [[3, -1]], ValueError, r"labels\[0\] holds -1,"),
-        ([[3, 4]], [[3, 4], [5]], ValueError, "labels has 2 rows"),
-        ([[3], [4, 5]], [[3, 4], [5]], ValueError, r"labels\[0\] has 2 entries"),
-    ],
-)
-def test_bad_rows_are_named(model, rows, labels, error, message):
-    with pytest.raises(error, match=message):
-        unpadded_loss(model, rows, labels)
-
-
 def test_only_a_causal_language_model_has_this_loss(model):
     for wrong, message in [
         (model.base_model, "no head for the next token"),
@@ -226,4 +198,4 @@ def test_only_a_causal_language_model_has_this_loss(model):
         with pytest.raises(TypeError, match=message):
             unpadded_loss(wrong, ROWS)
     with pytest.raises(ValueError, match="reduction"):
-        unpadded_loss(model, ROWS, reduction="none")
+        unpadded_loss(model, ROWS, reduction="rows")

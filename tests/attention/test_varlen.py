@@ -6,16 +6,17 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.testing import assert_close
 
 from tests.batches import assert_same_values_and_gradients
-from varlen_tutorial.attention import blocks, short_rows
+from varlen_tutorial.attention import blocks
 from varlen_tutorial.attention.varlen import varlen_attention
 from varlen_tutorial.teaching.speed.profiling import values_written
 
 
-@pytest.fixture(params=["as given", "by length", "short rows"])
+@pytest.fixture(params=["as given", "by length", "in padded buckets"])
 def route(request, monkeypatch):
     monkeypatch.setattr(blocks, "VALUES_PER_CALL", 0 if request.param == "as given" else 10**9)
-    if request.param != "short rows":
-        monkeypatch.setattr(short_rows, "LONGEST", 0)
+    if request.param == "in padded buckets":  # the route of every other device
+        monkeypatch.setattr(blocks, "pads_blocks", lambda device: True)
+        monkeypatch.setattr(blocks, "NARROWEST", 2)
 
 
 def inputs(lengths, device="cpu", dtype=torch.float64, shared=6, value_size=5):
@@ -48,26 +49,27 @@ def test_each_row_attends_as_if_alone(route, device, lengths, causal, scale, sha
     assert_same_values_and_gradients(actual, row_by_row(*qkv, lengths, causal, scale), qkv)
 
 
-@given(
-    lengths=st.lists(st.integers(0, 26), min_size=2, max_size=8),
-    causal=st.booleans(),
-    scale=st.sampled_from([None, 0.9]),
-)
-def test_short_rows_in_several_rectangles_attend_as_if_alone(lengths, causal, scale):
-    lengths = [*lengths, 1, 9, 1]
-    qkv = inputs(lengths)
-    actual = varlen_attention(*qkv, lengths, causal=causal, scale=scale)
-    assert actual.grad_fn.name() == "ShortRowsBackward"
-    assert_same_values_and_gradients(actual, row_by_row(*qkv, lengths, causal, scale), qkv)
-
-
-@pytest.mark.parametrize("lengths", [[100, 97, 104, 99], [0, 0, 1], [128, 1], [17, 16, 0, 16]])
+@pytest.mark.parametrize("lengths", [[100, 97, 104, 99], [0, 0, 1], [128, 1], [17, 16, 0, 16, 3]])
 @pytest.mark.parametrize("causal", [False, True])
-def test_nearly_equal_and_extreme_rows_in_float32(lengths, causal):
-    qkv = inputs(lengths, dtype=torch.float32)
+def test_nearly_equal_and_extreme_rows_in_float32(route, device, lengths, causal):
+    qkv = inputs(lengths, device, torch.float32)
     actual = varlen_attention(*qkv, lengths, causal=causal)
-    assert actual.grad_fn.name() == "ShortRowsBackward"
     assert_same_values_and_gradients(actual, row_by_row(*qkv, lengths, causal), qkv)
+
+
+def test_off_the_cpu_the_calls_are_few_and_no_row_is_padded_far():
+    lengths = torch.arange(1000)[torch.randperm(1000)]
+    layout = blocks.plan_blocks(lengths, lengths, False, torch.device("meta"), 1).queries
+    assert len(layout.shapes) == 7
+    widths = torch.tensor([width for rows, width in layout.shapes for _ in range(rows)])
+    assert (widths <= (2 * torch.arange(1, 1000)).clamp(min=16)).all()
+
+
+def test_a_nan_in_a_key_does_not_reach_earlier_causal_steps(route):
+    query, key, value = inputs([3, 9, 2, 3])
+    key = key.index_fill(0, torch.tensor([11]), torch.nan)
+    output = varlen_attention(query, key, value, [3, 9, 2, 3], causal=True)
+    assert output.isnan().any(dim=(1, 2)).nonzero().tolist() == [[11]]
 
 
 def test_a_backward_pass_changes_neither_its_gradient_nor_the_next_pass(route):
@@ -86,15 +88,10 @@ def test_second_derivatives_are_right_or_refused(lengths):
     def slope(attention):
         return torch.autograd.grad(attention(*qkv, lengths).sum(), qkv[0], create_graph=True)[0]
 
-    with pytest.raises(RuntimeError, match=r"SDPBackend\.MATH"):
-        slope(varlen_attention)
+    with pytest.raises(RuntimeError, match="not implemented"):
+        slope(varlen_attention).sum().backward()
     with sdpa_kernel(SDPBackend.MATH):
         assert_same_values_and_gradients(slope(varlen_attention), slope(row_by_row), qkv)
-
-
-def test_a_long_row_among_short_ones_keeps_no_attention_weights():
-    lengths = [1, 2] * 50 + [129]
-    assert varlen_attention(*inputs(lengths), lengths).grad_fn.name() == "JoinBackward"
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
@@ -158,7 +155,9 @@ def test_ten_times_the_rows_write_ten_times_the_values(route):
 
 @pytest.mark.parametrize(("lengths", "calls"), [([2, 3, 1] * 30, 3), ([900, 800, 900], 3)])
 def test_only_short_rows_are_sorted(lengths, calls):
-    assert len(blocks.plan_blocks(torch.tensor(lengths), inputs(lengths)[0]).blocks) == calls
+    lengths = torch.tensor(lengths)
+    plan = blocks.plan_blocks(lengths, lengths, False, lengths.device, 30 * int(lengths.sum()))
+    assert len(plan.queries.shapes) == calls
 
 
 def test_strided_inputs_and_an_output_changed_in_place(route, device):

@@ -1,5 +1,6 @@
-"""Attention over concatenated rows, and running transformers models that way.
+"""Attention over concatenated rows, and running transformers models without their padding.
 
-Read ``varlen.py``, ``blocks.py`` and ``short_rows.py`` first. Then ``row_mask.py``, ``models.py``
-and ``unpadded.py``.
+For attention, read ``varlen.py`` and ``blocks.py``. For models, start at ``unpadded.py``:
+``reading.py`` makes a ``batch.py``, ``models.py`` says which of the ``routes.py`` is exact for it,
+and ``row_mask.py`` and ``sharing.py`` serve the route that concatenates.
 """

@@ -1,49 +1,52 @@
-"""Running a transformers model on rows with no padding, each as if it were alone."""
+"""Running a transformers model on rows of different lengths, each as if it were alone."""
 
-import inspect
-import warnings
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable
 from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
 
-from varlen_tutorial.attention.models import causal_flags, obstacle, positions_for, transformer_in
-from varlen_tutorial.attention.row_mask import RowMask
-from varlen_tutorial.attention.token_ids import (
-    NO_LABEL,
-    checked_rows,
-    next_tokens,
-    without_idle_ends,
-)
-from varlen_tutorial.sequences.concatenating import Concatenated, concatenate
-from varlen_tutorial.sequences.lengths import longest
-
-# Tokens in one call when there are no gradients. On a CPU, more would be no quicker.
-CPU_TOKENS, OTHER_TOKENS = 2048, 16384
+from varlen_tutorial.attention.batch import NO_LABEL, steps
+from varlen_tutorial.attention.models import causal_flags, transformer_in
+from varlen_tutorial.attention.reading import read_batch
+from varlen_tutorial.attention.routes import OneAtATime, choose_route
+from varlen_tutorial.sequences.lengths import send
 
 
 def run_unpadded(
-    model: nn.Module, rows: Iterable[Any], *, per_token: Collection[type] = ()
+    model: nn.Module, rows: Iterable[Any], *, per_token: Collection[Any] = ()
 ) -> list[Tensor]:
-    """Run a transformers model on rows of token ids, each as if alone, and compute no padding.
+    """Run a transformers model on rows of token ids, each as if alone, with little or no padding.
 
     These families take the rows concatenated: BERT, CamemBERT, DistilBERT, ELECTRA, RoBERTa,
     XLM-RoBERTa, Gemma, Gemma 3, GPT-2, GPT-NeoX, Granite, Llama, Mistral, Mixtral, OLMo 2, Phi-3,
-    Qwen2, Qwen3, Qwen3-MoE and SmolLM3. Any other model, or one whose settings would make that
-    inexact, runs one row at a time, with a warning that says why. The model is never changed.
+    Qwen2, Qwen3, Qwen3-MoE and SmolLM3. If the model is causal and no dropout is active, a prompt
+    that several rows begin with is then computed once.
+
+    These take them padded, in buckets of similar length: ALBERT, BLOOM, DeBERTa-v2, Gemma 2,
+    ModernBERT, MPNet and OPT. So do the families above if they have a classification head, if
+    their attention is not ``"sdpa"``, or if a row exceeds their sliding window.
+
+    Any other model runs one row at a time, with a warning that says why. So does one that holds a
+    module or a hook of your own, and the hook then sees each row in turn. The model is never
+    changed.
 
     Args:
-        model: A transformers model, which may be wrapped. A hook that you put on it sees
-            concatenated rows, so it must treat each token by itself.
-        rows: Lists, arrays or tensors of token ids, with no padding. They are moved to the model's
-            device. BERT's token types are all 0, as for single texts.
-        per_token: Classes of further modules in the model, such as LoRA layers, for which you vouch
-            that they treat each token by itself.
+        model: A transformers model. It may have LoRA from peft, be compiled, or be wrapped in
+            ``DistributedDataParallel``.
+        rows: A tokenizer's whole output, with or without padding on either side. Or a list of
+            rows of token ids with no padding, as lists, arrays or tensors. They are moved to the
+            model's device.
+        per_token: Further classes of modules in the model, and hook functions, for which you
+            vouch that they treat each token by itself.
 
     Returns:
         A list with the model's first output for each row. That is hidden states or logits,
         ``(length, ...)``. A head that pools gives ``(classes,)``.
+
+    Raises:
+        ValueError: If the rows seem to be padded and have no ``attention_mask``, or have a field
+            that is neither ids, token types, the mask nor a tokenizer's bookkeeping.
 
     Example:
         >>> from transformers import BertConfig, BertModel
@@ -51,23 +54,23 @@ def run_unpadded(
         >>> [tuple(output.shape) for output in run_unpadded(model, [[4, 0, 6], [7]])]
         [(3, 12), (1, 12)]
     """
-    inner = _checked_model(model)
-    batch = checked_rows(rows, inner).to(inner.device)
-    rows, lengths = batch.split(batch.data), batch.lengths.tolist()
-    if not rows:
+    inner = transformer_in(model)
+    batch = read_batch(inner, rows)
+    lengths = batch.lengths.tolist()
+    if not lengths:
         return []
     if not any(lengths):  # one token shows what shape the outputs have
-        return [_no_tokens(_alone(model, inner, batch.data.new_zeros(1)), 0)] * len(rows)
-
+        batch = read_batch(inner, [[0]])
+    route = choose_route(model, inner, batch, per_token)
     outputs: dict[int, Tensor] = {}
-    order = _filled_by_length(batch)
-    if _may_concatenate(model, batch, per_token):
-        for indices in _calls(order, lengths, inner.device):
-            part = concatenate([rows[index] for index in indices])
-            outputs.update(zip(indices, part.split(_together(model, inner, part)), strict=True))
-    else:
-        outputs = {index: _alone(model, inner, rows[index]) for index in order}
-    return [outputs[i] if n else _no_tokens(outputs[order[0]], i) for i, n in enumerate(lengths)]
+    for call in route.calls(batch):
+        part = batch.select(batch.tokens_of(call), batch.lengths[call])
+        outputs.update(zip(call, route.outputs(part), strict=True))
+    like = next(iter(outputs.values()))
+    if like.ndim < 2 and not all(lengths):
+        row = lengths.index(0)
+        raise ValueError(f"rows[{row}] is empty, and this model's head needs a token. Drop it.")
+    return [outputs[row] if length else like[:0] for row, length in enumerate(lengths)]
 
 
 def unpadded_loss(
@@ -75,31 +78,67 @@ def unpadded_loss(
     rows: Iterable[Any],
     labels: Iterable[Any] | None = None,
     *,
-    reduction: Literal["mean", "sum"] = "mean",
-    per_token: Collection[type] = (),
-) -> Tensor:
-    """A causal language model's next-token loss, with no padding, and logits at the labels only.
+    reduction: Literal["mean", "sum", "none"] = "mean",
+    per_token: Collection[Any] = (),
+) -> Any:
+    """A causal language model's next-token loss, with each row as if alone.
 
-    It concatenates the rows where :func:`run_unpadded` would, and then skips the tokens after a
-    row's last label. Nothing predicts a row's first label, so that is never counted.
+    It batches the rows as :func:`run_unpadded` does, and so computes a shared prompt once. It also
+    skips the tokens after a row's last label, and the logits that no label needs. Nothing predicts
+    a row's first label, so that is never counted.
 
     Args:
         model: A causal language model from transformers.
-        rows: Rows of token ids, with no padding.
+        rows: As in :func:`run_unpadded`. A tokenizer's output may also have ``labels``.
         labels: Rows like ``rows``, unshifted, with -100 where there is no label. By default, the
-            rows themselves.
+            ids themselves.
         reduction: The "mean" over all labelled tokens, or their "sum". With no labels, both are 0.
-            To accumulate gradients, divide each sum by the labels of the whole step.
+            To accumulate gradients, divide each sum by the labels of the whole step. With "none",
+            the result is a list with a ``(length,)`` tensor for each row: the loss at each label's
+            own position, and 0 elsewhere. Minus its sum is the row's log-probability.
         per_token: As in :func:`run_unpadded`.
 
     Example:
         >>> from transformers import GPT2Config, GPT2LMHeadModel
         >>> model = GPT2LMHeadModel(GPT2Config(n_embd=12, n_layer=1))
-        >>> unpadded_loss(model, [[4, 0, 6], [7, 5]], [[-100, -100, 6], [-100, 5]]).backward()
+        >>> rows, labels = [[4, 0, 6], [7, 5]], [[-100, -100, 6], [-100, 5]]
+        >>> unpadded_loss(model, rows, labels).backward()
+        >>> [losses > 0 for losses in unpadded_loss(model, rows, labels, reduction="none")]
+        [tensor([False, False,  True]), tensor([False,  True])]
     """
-    if reduction not in ("mean", "sum"):
-        raise ValueError(f"reduction must be 'mean' or 'sum', not {reduction!r}.")
-    inner = _checked_model(model)
+    if reduction not in ("mean", "sum", "none"):
+        raise ValueError(f"reduction must be 'mean', 'sum' or 'none', not {reduction!r}.")
+    inner = transformer_in(model)
+    _check_is_causal(inner)
+    whole = read_batch(inner, rows, labels, for_loss=True)
+    route = choose_route(model, inner, whole, per_token)
+    lengths = whole.lengths if isinstance(route, OneAtATime) else whole.needed_for_targets()
+    needed = (steps(whole.lengths) < lengths.repeat_interleave(whole.lengths)).nonzero()[:, 0]
+    batch = whole.select(needed, lengths)
+    if not len(needed):  # a token with no label gives a loss of 0 that has its gradients
+        batch, needed = read_batch(inner, [[0]]), needed.new_zeros(1)
+
+    losses, labelled = [], []
+    for call in route.calls(batch):
+        part = batch.select(tokens := batch.tokens_of(call), batch.lengths[call])
+        has_target = part.targets != NO_LABEL
+        losses.append(_cross_entropy(*route.logits(part), part.targets[has_target]))
+        labelled.append(needed[tokens[has_target]] + 1)  # a label is one step after its logits
+    loss = torch.cat(losses)
+    if reduction != "none":
+        return loss.sum() / (max(len(loss), 1) if reduction == "mean" else 1)
+    places = send(torch.cat(labelled), loss.device)
+    each = loss.new_zeros(len(whole.targets)).index_put((places,), loss)
+    return list(each.split_with_sizes(whole.lengths.tolist()))
+
+
+def _cross_entropy(logits: Tensor, which: Tensor, targets: Tensor) -> Tensor:
+    """The loss of each target. The last token of a shared prompt has several."""
+    log_probabilities = logits.log_softmax(1, torch.promote_types(logits.dtype, torch.float32))
+    return -log_probabilities[send(which, logits.device), send(targets, logits.device)]
+
+
+def _check_is_causal(inner: Any) -> None:
     # In a model of several parts, the layers that look ahead may be those for images.
     looks_ahead = causal_flags(inner) == {False} and not inner.config.sub_configs
     looks_ahead |= not getattr(inner.config, "is_causal", True)
@@ -109,116 +148,3 @@ def unpadded_loss(
             + ("attends to later tokens." if looks_ahead else "has no head for the next token.")
             + " Load one with AutoModelForCausalLM, or put your own loss on run_unpadded."
         )
-    batch = checked_rows(rows, inner)
-    targets = next_tokens(batch, labels, inner)
-    together = _may_concatenate(model, batch, per_token)
-    if together:
-        batch, targets = without_idle_ends(batch, targets)
-    if not len(batch.data):  # a token with no label gives a loss of 0 that has its gradients
-        batch, targets = concatenate([[0]]), concatenate([[NO_LABEL]])
-    rows, target_rows = batch.split(batch.data), targets.split(targets.data)
-
-    order = _filled_by_length(batch)
-    calls = _calls(order, batch.lengths.tolist(), inner.device) if together else zip(order)
-    losses = []
-    for indices in calls:
-        part = concatenate([rows[index] for index in indices]).to(inner.device)
-        target = torch.cat([target_rows[index] for index in indices])
-        keep = (target != NO_LABEL).nonzero().squeeze(1)
-        target, keep = target[keep].to(inner.device), keep.to(inner.device)
-        if together:
-            logits = _together(model, inner, part, logits_to_keep=keep)
-        else:
-            logits = _alone_at(model, inner, part.data, keep)
-        logits = logits.to(torch.promote_types(logits.dtype, torch.float32))  # (labels, vocabulary)
-        losses.append(
-            nn.functional.cross_entropy(logits, target.to(logits.device), reduction="sum")
-        )
-    total = torch.stack(losses).sum()
-    return total if reduction == "sum" else total / max(int((targets.data != NO_LABEL).sum()), 1)
-
-
-def _checked_model(model: nn.Module) -> Any:
-    inner = transformer_in(model)
-    if torch.jit.is_tracing():
-        raise RuntimeError("A trace would freeze the lengths. Trace the model on padded rows.")
-    takes = inspect.signature(inner.forward).parameters
-    if "decoder_input_ids" in takes:
-        raise TypeError(
-            f"{type(inner).__name__} is an encoder-decoder, which needs two sequences a row. "
-            "To run its encoder, pass model.get_encoder()."
-        )
-    if inner.main_input_name != "input_ids":
-        raise TypeError(f"{type(inner).__name__} reads {inner.main_input_name}, not token ids.")
-    if getattr(inner.config, "output_router_logits", False):
-        raise ValueError(
-            "config.output_router_logits asks for a balancing loss over the whole batch, which is "
-            "not computed here. Set it to False, or pad the rows."
-        )
-    return inner
-
-
-def _may_concatenate(model: nn.Module, batch: Concatenated, per_token: Collection[type]) -> bool:
-    reason = obstacle(model, longest(batch.lengths), per_token)
-    if reason and isinstance(model, nn.parallel.DistributedDataParallel):
-        raise ValueError(
-            f"The rows cannot be concatenated, because {reason}. Nor can they run one at a time: "
-            "DistributedDataParallel needs as many calls in every process. Pad them."
-        )
-    if reason:
-        warnings.warn(f"The rows run one at a time, because {reason}.", stacklevel=3)
-    return not reason
-
-
-def _filled_by_length(batch: Concatenated) -> list[int]:
-    """The rows that have tokens, shortest first, so that equal lengths form one block."""
-    lengths, order = batch.lengths.sort(stable=True)
-    return order[lengths > 0].tolist()
-
-
-def _calls(order: list[int], lengths: list[int], device: torch.device) -> Iterator[list[int]]:
-    """Share the rows among calls of the model. For a backward pass all is kept, so one will do."""
-    budget = CPU_TOKENS if device.type == "cpu" else OTHER_TOKENS
-    start = tokens = 0
-    for end, index in enumerate(order, start=1):
-        tokens += lengths[index]
-        if end == len(order) or (tokens >= budget and not torch.is_grad_enabled()):
-            yield order[start:end]
-            start, tokens = end, 0
-
-
-def _together(model: nn.Module, inner: Any, batch: Concatenated, **options: Any) -> Tensor:
-    """The first output, ``(N, ...)``, of one call on concatenated rows."""
-    if len(batch.lengths) > 1:
-        (causal,) = causal_flags(inner)
-        options["attention_mask"] = RowMask.of(batch.lengths, causal)
-        options["position_ids"] = positions_for(inner, batch)[None]
-    return model(input_ids=batch.data[None], use_cache=False, **options)[0].squeeze(0)
-
-
-def _alone(model: nn.Module, inner: Any, row: Tensor, **options: Any) -> Tensor:
-    """The first output for one row. ``options`` only save work, so a model may go without."""
-    takes = inspect.signature(inner.forward).parameters if model is inner else {}
-    options = {name: x for name, x in {"use_cache": False, **options}.items() if name in takes}
-    output = model(input_ids=row[None], **options) if "input_ids" in takes else model(row[None])
-    if not isinstance(output, Tensor):
-        output = next(iter(output.values() if isinstance(output, Mapping) else output))
-    return output.squeeze(0)
-
-
-def _alone_at(model: nn.Module, inner: Any, row: Tensor, keep: Tensor) -> Tensor:
-    """One row's logits at ``keep``, which never holds its last step."""
-    logits = _alone(model, inner, row, logits_to_keep=keep)
-    if logits.ndim != 2 or len(logits) not in (len(row), len(keep)):
-        raise ValueError(
-            f"For a row of {len(row)} tokens, the model's first output has shape "
-            f"{tuple(logits.shape)}. The loss needs one row of logits for each token."
-        )
-    return logits[keep] if len(logits) == len(row) else logits
-
-
-def _no_tokens(like: Tensor, index: int) -> Tensor:
-    """The output for an empty row, shaped after another row's."""
-    if like.ndim < 2:
-        raise ValueError(f"rows[{index}] is empty, and this model's head needs a token. Drop it.")
-    return like[:0]

@@ -1,15 +1,12 @@
 """Attention over concatenated rows, in which each row attends to itself alone.
 
-It is torch's own attention, called once for each block of equally long rows. Short rows on a CPU
-may take the route in ``short_rows.py`` instead.
+It is torch's own attention, called once for each of the blocks of ``blocks.py``.
 """
 
 import torch
 from torch import Tensor
-from torch.nn.functional import scaled_dot_product_attention
 
-from varlen_tutorial.attention import short_rows
-from varlen_tutorial.attention.blocks import Cut, Join, plan_blocks, sorting_pays
+from varlen_tutorial.attention.blocks import attend, plan_blocks
 from varlen_tutorial.sequences.integers import Integers
 from varlen_tutorial.sequences.lengths import as_lengths
 
@@ -26,7 +23,9 @@ def varlen_attention(
 ) -> Tensor:
     """Scaled dot-product attention within each of the concatenated rows.
 
-    No pair of tokens from different rows is computed, and no short row is padded to a long one.
+    No pair of tokens from different rows is computed. On a CPU no row is padded. On other devices,
+    where calls cost more, rows of similar length share a call, padded by at most their own length
+    or to 16 tokens.
     For second derivatives, call it inside ``sdpa_kernel(SDPBackend.MATH)``, like torch's attention.
 
     Args:
@@ -56,20 +55,8 @@ def varlen_attention(
     _check(query, key, value, lengths)
     if not 0 <= dropout <= 1:
         raise ValueError(f"dropout is {dropout}, but a chance lies between 0 and 1.")
-    if not dropout and short_rows.suits(query, key, value, lengths):
-        # That route saves calls, and work in the backward pass. One of the two must matter.
-        training = torch.is_grad_enabled() and any(x.requires_grad for x in (query, key, value))
-        if training or sorting_pays(lengths, query):
-            return short_rows.ShortRows.apply(query, key, value, lengths, causal, scale)
-    grouped = query.shape[1] != key.shape[1]
-    plan = plan_blocks(lengths, query)
-    outputs = [
-        scaled_dot_product_attention(
-            q, k, v, dropout_p=dropout, is_causal=causal, scale=scale, enable_gqa=grouped
-        )
-        for q, k, v in zip(*(Cut.apply(plan, x) for x in (query, key, value)), strict=True)
-    ]
-    return Join.apply(plan, *outputs)
+    plan = plan_blocks(lengths, lengths, causal, query.device, query.numel())
+    return attend(plan, query, key, value, scale=scale, dropout_p=dropout)
 
 
 def _check(query: Tensor, key: Tensor, value: Tensor, lengths: Tensor) -> None:
