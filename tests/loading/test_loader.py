@@ -1,5 +1,6 @@
 import json
 import pickle
+import weakref
 from itertools import islice
 
 import pytest
@@ -37,7 +38,7 @@ def stopped(epoch, done, **arguments):
 def test_passes_count_on_from_the_epoch_that_was_set_even_if_they_are_cut_short():
     loader = stopped(4, 2)
     assert not isinstance(loader, DataLoader)
-    assert (loader.next_epoch, len(loader)) == (5, len(planned(0)))
+    assert (loader.next_epoch, len(loader)) == (4, len(planned(0)))
     assert [list(loader), list(loader)] == [planned(5), planned(6)]
 
 
@@ -173,7 +174,10 @@ def test_a_schedule_made_from_its_len_ends_with_the_last_epoch():
         (range(30), {"batch_sampler": [[0]]}, TypeError, "must be a BucketBatchSampler"),
         (range(30), {"collate_fn": Collate({0: 0}, multiple_of=8)}, ValueError, "multiple_of=8"),
         (range(30), {"in_order": False}, ValueError, "in_order"),
-        (range(30), {"shuffle": True}, ValueError, "mutually exclusive"),
+        (range(30), {"shuffle": True}, TypeError, "Give shuffle to BucketBatchSampler"),
+        (range(30), {"longest_first": True}, TypeError, "Give longest_first to"),
+        ([{"x": 0, "y": 1}] * 3, {"batch_sampler": sampler_of([2] * 3)}, ValueError, "fields"),
+        ([([4], 1)] * 3, {"batch_sampler": sampler_of([2] * 3)}, ValueError, "fields"),
     ],
 )
 def test_bad_arguments_are_named(dataset, options, error, message):
@@ -213,3 +217,20 @@ def test_without_fixed_len_it_has_the_length_of_its_epoch():
         counts.add(count := len(loader))
         assert count == len(list(loader))
     assert len(counts) > 1
+
+
+@pytest.mark.parametrize(("epoch", "done"), [(0, 0), (1, 3)])
+def test_a_look_at_one_batch_costs_the_books_loop_nothing(epoch, done):
+    loader, seen = loader_of(), []
+    loader.load_state_dict(stopped(epoch, done).state_dict())
+    next(iter(loader))
+    for each in range(loader.next_epoch, 2):
+        loader.set_epoch(each)
+        seen += loader
+    assert seen == [batch for each in range(epoch, 2) for batch in planned(each)][done:]
+    assert loader.next_epoch == 2
+
+
+def test_it_is_freed_at_once_so_that_its_workers_end():
+    loader = weakref.ref(stopped(0, 99))
+    assert loader() is None

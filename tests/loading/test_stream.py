@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from torch.utils.data import DataLoader, IterableDataset, get_worker_info
 
 from tests.loading.test_sampler import fits
+from varlen_tutorial import Collate
 from varlen_tutorial.loading import stream
 from varlen_tutorial.loading.stream import bucket_stream
 from varlen_tutorial.teaching.corpus import load_corpus
@@ -94,7 +95,7 @@ def test_a_stream_that_has_shards_is_not_split_again(monkeypatch):
     monkeypatch.setattr(stream, "get_worker_info", lambda: SimpleNamespace(id=1, num_workers=3))
     sharded = type("Sharded", (list,), {"num_shards": 3})("abcd")
     assert sorted(*bucket_stream(sharded, batch_size=4)) == list("abcd")
-    with pytest.raises(ValueError, match="Leave split_workers out"):
+    with pytest.raises(ValueError, match="Pass split_workers=False"):
         next(bucket_stream(sharded, batch_size=4, split_workers=True))
 
 
@@ -227,3 +228,9 @@ def test_a_bad_length_is_named_by_its_place_in_the_stream(length, error, message
     lengths = [1, np.int32(2), torch.tensor(3), length]
     with pytest.raises(error, match=message):
         list(bucket_stream(lengths, length=lambda n: n, max_tokens=8, buffer_size=2))
+
+
+def test_batches_that_are_batched_again_are_told_of_batch_size_none():
+    batches = list(bucket_stream([{"ids": [3]}] * 5, length=len, batch_size=2))
+    with pytest.raises(TypeError, match="batch_size=None"):
+        next(iter(DataLoader(batches, batch_size=3, collate_fn=Collate({"ids": 0}))))

@@ -185,6 +185,7 @@ def test_what_would_lose_or_repeat_rows_is_refused_with_its_mend(ranks, name, me
     [
         ("bare, built early", "BucketLoader in place of DataLoader"),
         ("stream, not told", "rank= and world_size="),
+        ("lightning, a stream built early", "in train_dataloader"),
         *[(f"{kind}, seed + rank", "seed is 4") for kind in ("loop", "bare")],
         *[(f"{kind}, rank 0 alone", "world_size=1") for kind in ("loop", "bare")],
         *[(f"{kind}, data of its own", "world_size=1") for kind in ("loop", "bare")],

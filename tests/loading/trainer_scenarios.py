@@ -203,6 +203,7 @@ def indices(loader):
 
 
 early = [loader_of() for _ in range(3)] + [bare()]  # built before there is a process group
+early_stream = book.stream_loader(0)
 if PROCESSES > 1:
     dist.init_process_group("gloo")
 steps = results["steps"] = len(loader_of())
@@ -283,6 +284,7 @@ run("lightning, no state", in_lightning(stateless, resume=loader_of), stop=middl
 run("lightning, bare", in_lightning(bare, use_distributed_sampler=False))
 stream = partial(book.stream_loader, 0)
 run("lightning, a stream", in_lightning(stream), stop=2)
+run("lightning, a stream built early", in_lightning(lambda: early_stream))
 for place, done in {"mended": 2, "mended at its end": len(indices(stream()))}.items():
     loaders = iter([islice(stream(), done, None), stream(), stream()])
     train = in_lightning(stream, resume=loaders.__next__, reload_dataloaders_every_n_epochs=1)

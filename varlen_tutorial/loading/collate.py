@@ -112,6 +112,13 @@ class Collate:
 
     def __call__(self, samples: Sequence[Any]) -> Any:
         """Join ``samples``, a list of dicts or of tuples, into one batch."""
+        first = samples[0] if isinstance(samples, list) and samples else None
+        are_dicts = isinstance(first, list) and all(isinstance(x, Mapping) for x in first)
+        if are_dicts and any(isinstance(field, str) for field in self.padded):
+            raise TypeError(
+                "Each sample is a list of dicts, so it is a batch already, as from bucket_stream. "
+                "Make the DataLoader yourself, with batch_size=None."
+            )
         return self._collate(samples, ())
 
     def __repr__(self) -> str:

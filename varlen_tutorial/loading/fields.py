@@ -1,6 +1,6 @@
 """The fields of dict and tuple samples, and what to say about one that is ragged."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence, Sized
 from typing import Any
 
 from varlen_tutorial.sequences.concatenating import concatenate
@@ -134,3 +134,16 @@ def _shape(value: Any) -> tuple[int, ...]:
         sizes.append(len(value))
         value = value[0] if value else None
     return (*sizes, *getattr(value, "shape", ()))
+
+
+def has_length(item: Any) -> bool:
+    return isinstance(item, Sized) and getattr(item, "ndim", 1) > 0
+
+
+def has_fields(sample: Any) -> bool:
+    """Whether it looks like ``{"ids": ids}``, ``(ids, label)`` or ``(source, target)``."""
+    if isinstance(sample, tuple | list) and sample:
+        ends = [has_length(sample[0]), has_length(sample[-1])]
+        holds_rows = isinstance(sample, tuple) and ends[0] and not isinstance(sample[0], str)
+        return ends[0] != ends[1] or holds_rows or hasattr(sample, "_fields")
+    return isinstance(sample, Mapping)

@@ -1,6 +1,6 @@
 """A loader that knows its epoch, and how far into it the run has come."""
 
-from collections.abc import Callable, Iterator, Mapping, Sized
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from types import SimpleNamespace
 from typing import Any
@@ -8,6 +8,7 @@ from typing import Any
 from torch.utils.data import DataLoader, IterableDataset
 
 from varlen_tutorial.loading.collate import Collate
+from varlen_tutorial.loading.fields import has_fields
 from varlen_tutorial.loading.processes import accelerate_is_running, differences
 from varlen_tutorial.loading.sampler import BucketBatchSampler
 from varlen_tutorial.sequences.integers import at_least
@@ -42,7 +43,7 @@ class BucketLoader:
     Raises:
         ValueError: If the sampler does not fit the dataset or the ``collate_fn``.
         RuntimeError: If it shuffles, and a pass begins before it has been given an epoch or a
-            state. Under accelerate or ``Trainer``, also if it does not shuffle.
+            state. Under accelerate or ``Trainer`` it needs one even if it does not shuffle.
 
     Example:
         >>> rows = [[1, 2, 3], [4], [5, 6, 7], [8]]
@@ -60,22 +61,27 @@ class BucketLoader:
     def __init__(self, dataset: Any, *, batch_sampler: BucketBatchSampler, **options: Any) -> None:
         _check_arguments(dataset, batch_sampler, options)
         self._sampler = batch_sampler
-        self._coming = _Batches(self, list)  # what the DataLoader reads at its next pass
+        self._coming = _Batches(list)  # what the DataLoader reads at its next pass
         self._loader: DataLoader[Any] = DataLoader(dataset, batch_sampler=self._coming, **options)
         self._start: tuple[int, int] | None = None  # the next pass's epoch, and batches to skip
         self._reached: tuple[int, int] | None = (0, 0)  # an epoch, and its batches handed out
+        self._begun: tuple[int, int] | None = None  # where the latest pass started
         self._resuming = False
 
     def set_epoch(self, epoch: int, *, skip: int = 0) -> None:
         """Choose the next pass's epoch. Later passes count on from it.
 
-        After :meth:`load_state_dict`, the state's own epoch still resumes where it stopped.
+        After :meth:`load_state_dict`, the state's own epoch still resumes where it stopped. The
+        epoch of a pass that was cut short, as by a look at one batch, starts that pass again.
 
         Args:
             epoch: The epoch's number, the same in every process.
             skip: How many of its batches are done, for a checkpoint that holds no state.
         """
         epoch, skip = at_least(0, epoch, "epoch"), at_least(0, skip, "skip")
+        if (begun := self._unfinished()) and begun[0] == epoch:
+            skip = skip or begun[1]
+        self._begun = None
         if self._resuming and self._reached and not skip and epoch <= self._reached[0]:
             if epoch < self._reached[0]:
                 raise ValueError(
@@ -91,8 +97,12 @@ class BucketLoader:
 
     @property
     def next_epoch(self) -> int:
-        """The epoch of the next pass: 0 at first, and after a resume the one to go on with."""
-        return self._start[0] if self._start else 0
+        """The epoch to go on with. It is 0 at first, and never skips one that is unfinished."""
+        return (self._unfinished() or self._start or (0, 0))[0]
+
+    def _unfinished(self) -> tuple[int, int] | None:
+        is_cut_short = self._begun and self._reached and self._reached[1] < len(self)
+        return self._begun if is_cut_short else None
 
     def state_dict(self) -> dict[str, Any]:
         """The epoch, and how many of its batches have been handed out, in plain numbers.
@@ -124,7 +134,7 @@ class BucketLoader:
                 "Resume with those, or leave the state out and begin an epoch with set_epoch."
             )
         epoch, done = at_least(0, state["epoch"], "epoch"), at_least(0, state["done"], "done")
-        self._reached, self._resuming = (epoch, done), True
+        self._reached, self._resuming, self._begun = (epoch, done), True, None
         self._start = (epoch, done) if done < self._sampler._count(epoch) else (epoch + 1, 0)
 
     def __len__(self) -> int:
@@ -134,7 +144,8 @@ class BucketLoader:
     def __iter__(self) -> Iterator[Any]:
         # As a generator, it starts no worker until Lightning, which opens it early, sets the epoch.
         epoch, skip = self._begin()
-        self._start, self._reached = (epoch + 1, 0), (epoch, skip)
+        self._start = epoch + 1, 0
+        self._reached = self._begun = epoch, skip
         self._coming.make = partial(self._sampler._batches, epoch, skip)
         for done, batch in enumerate(self._loader, start=skip + 1):
             self._reached = epoch, done
@@ -161,7 +172,7 @@ class BucketLoader:
     @property
     def batch_sampler(self) -> Any:
         """The next epoch's indices, around which ``skip_first_batches`` builds another loader."""
-        return _Batches(self, self._lend)
+        return _LentBatches(self)
 
     def _lend(self) -> Iterator[list[int]]:
         if self._start != self._reached and not self._resuming and self._sampler._shuffle:
@@ -186,11 +197,18 @@ class BucketLoader:
 class _Batches:
     """A batch sampler, whose lists of indices come from ``make``."""
 
-    def __init__(self, loader: BucketLoader, make: Callable[[], Any]) -> None:
-        self.make, self.set_epoch, self._loader = make, loader.set_epoch, loader
+    def __init__(self, make: Callable[[], Any]) -> None:
+        self.make = make
 
     def __iter__(self) -> Iterator[list[int]]:
         return iter(self.make())
+
+
+class _LentBatches(_Batches):
+    """For another loader. Ours must not hold its owner, or its workers would outlive that."""
+
+    def __init__(self, loader: BucketLoader) -> None:
+        self.make, self.set_epoch, self._loader = loader._lend, loader.set_epoch, loader
 
     def __len__(self) -> int:
         return len(self._loader)
@@ -202,7 +220,7 @@ def _check_arguments(dataset: Any, sampler: BucketBatchSampler, options: dict[st
             f"batch_sampler must be a BucketBatchSampler, but is a {type(sampler).__name__}."
         )
     settings, collate = sampler._settings(), options.get("collate_fn")
-    if isinstance(dataset, IterableDataset) or not isinstance(dataset, Sized):
+    if isinstance(dataset, IterableDataset) or not hasattr(dataset, "__len__"):
         raise TypeError("dataset needs a length and indices. For a stream, use bucket_stream.")
     if len(dataset) != settings["rows"]:
         raise ValueError(
@@ -214,6 +232,15 @@ def _check_arguments(dataset: Any, sampler: BucketBatchSampler, options: dict[st
         raise ValueError(
             f"Collate rounds the width up, so a batch could exceed max_tokens. Pass "
             f"multiple_of={rounding} to BucketBatchSampler too."
+        )
+    if misplaced := options.keys() & {*settings, "rank"}:
+        raise TypeError(f"Give {', '.join(sorted(misplaced))} to BucketBatchSampler, not here.")
+    lengths = sampler._lengths
+    is_constant = len(lengths) > 1 and lengths.min() == lengths.max()
+    if is_constant and has_fields(sample := dataset[0]) and len(sample) == lengths[0]:
+        raise ValueError(
+            f"Every length is {lengths[0]}, the number of a sample's fields. Measure the ragged "
+            "one, as in [len(sample['ids']) for sample in dataset]."
         )
     if not options.get("in_order", True):
         raise ValueError(

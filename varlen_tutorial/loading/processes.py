@@ -77,7 +77,8 @@ class RollCall:
                 "This process has read its share of the rows, but after "
                 f"{PATIENCE.seconds} s another has not begun on its own, so those would be lost. "
                 "If this process should read every row, pass world_size=1 to BucketBatchSampler. "
-                "If the others are only slow, call torch.distributed.barrier() before the loop."
+                "If the others are only slow, call torch.distributed.barrier() before the loop. "
+                "If one has raised an error, mend that first."
             ) from error
         self._awaited = []
 

@@ -1,13 +1,14 @@
 """Bucketing for samples that can only be read in turn: fill a buffer, and bucket that."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
+from collections.abc import Callable, Iterable, Iterator
 from itertools import islice, pairwise
 from typing import Any, TypeVar
 
 import numpy as np
 from torch.utils.data import get_worker_info
 
+from varlen_tutorial.loading.fields import has_fields, has_length
 from varlen_tutorial.loading.planning import Limits, halve_fullest, plan_batches
 from varlen_tutorial.loading.processes import place_in_group
 from varlen_tutorial.sequences.integers import at_least
@@ -50,7 +51,8 @@ def bucket_stream(
             changes the order of the batches, but not which samples go together.
         split_workers: Each of a ``DataLoader``'s workers has its own copy of the dataset. If
             true, they take the samples in turn, which must come in the same order in each. Pass
-            false if each worker already reads its own part.
+            false if each worker already reads its own part, as with anything that is made from a
+            stream of the datasets library.
         rank: Which process this is. A spawned worker cannot look it up, so pass it.
         world_size: How many processes share the stream. Each reads all of it, in the same order,
             and keeps its own batches. All get equally many. Pass 1 if each process already reads
@@ -96,7 +98,8 @@ def _place(rank: int | None, world_size: int | None) -> tuple[int, int]:
     if world_size is None and processes > 1:
         raise ValueError(
             f"Each of the {processes} processes would get every sample. Pass rank= and world_size= "
-            "to bucket_stream, or world_size=1 if each process already reads its own part."
+            "to bucket_stream, looked up once there is a process group: under Lightning, in "
+            "train_dataloader. Or pass world_size=1 if each process already reads its own part."
         )
     return place_in_group(rank, world_size)
 
@@ -110,12 +113,13 @@ def _share_of_worker(samples: Iterable[Any], split: bool | None) -> tuple[int, I
     if split and splits_itself:
         raise ValueError(
             "This stream gives each worker its own shards, so splitting it again would lose "
-            "samples. Leave split_workers out."
+            "samples. Pass split_workers=False."
         )
     if split is None and not splits_itself:
         raise ValueError(
             f"Each of the {worker.num_workers} workers would get every sample. Pass "
-            "split_workers=True to bucket_stream, or False if each already reads its own part."
+            "split_workers=False to bucket_stream if each already reads its own part, as with any "
+            "stream from the datasets library. Otherwise pass split_workers=True."
         )
     step = (worker.id, None, worker.num_workers) if split else (None,)
     return worker.id, islice(enumerate(samples), *step)
@@ -159,7 +163,7 @@ def _in_whole_steps(buffers: Iterator[list[Any]], size: int, processes: int) -> 
 
 
 def _measure(sample: Any, position: int, length: Callable[[Any], int] | None) -> int:
-    if length is None and _has_fields(sample):
+    if length is None and has_fields(sample):
         raise TypeError(
             f"Sample {position} is a {type(sample).__name__} of fields, and len would count "
             "those. Say which one to measure: length=lambda sample: len(sample[...])."
@@ -173,7 +177,7 @@ def _measure(sample: Any, position: int, length: Callable[[Any], int] | None) ->
 def _check_len_counts_steps(samples: list[Any]) -> None:
     """Refuse pairs of texts, and clips with time last, whose length lies one level down."""
     nested = [s for s in samples if isinstance(s, list | tuple) or getattr(s, "ndim", 0) > 1]
-    nested = [s for s in nested if len(s) and _has_length(s[0])]
+    nested = [s for s in nested if len(s) and has_length(s[0])]
     outer, inner = set(map(len, samples)), {len(sample[0]) for sample in nested}
     are_words = len(outer) > 1 and all(isinstance(sample[0], str) for sample in nested)
     if inner and not are_words and (len(inner) > 1 or max(outer) <= 2 < max(inner)):
@@ -183,16 +187,3 @@ def _check_len_counts_steps(samples: list[Any]) -> None:
             "length=lambda pair: max(map(len, pair)) or length=lambda clip: clip.shape[-1]. If len "
             "is right, pass length=len."
         )
-
-
-def _has_length(item: Any) -> bool:
-    return isinstance(item, Sized) and getattr(item, "ndim", 1) > 0
-
-
-def _has_fields(sample: Any) -> bool:
-    """Whether it looks like ``{"ids": ids}``, ``(ids, label)`` or ``(source, target)``."""
-    if isinstance(sample, tuple | list) and sample:
-        ends = [_has_length(sample[0]), _has_length(sample[-1])]
-        holds_rows = isinstance(sample, tuple) and ends[0] and not isinstance(sample[0], str)
-        return ends[0] != ends[1] or holds_rows or hasattr(sample, "_fields")
-    return isinstance(sample, Mapping)

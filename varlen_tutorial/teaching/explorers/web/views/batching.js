@@ -5,7 +5,7 @@ import { mount } from "../frame.js";
 import { count, grouped, percent, sum } from "../numbers.js";
 
 const TALLEST_PIXELS = 56;
-const BUCKET_IMPORT = "from varlen_tutorial import BucketBatchSampler, pad";
+const BUCKET_IMPORT = "from varlen_tutorial import BucketBatchSampler, BucketLoader, pad";
 
 const STRATEGIES = {
   Random: {
@@ -18,6 +18,7 @@ const STRATEGIES = {
       "",
       "shuffled = RandomSampler(dataset, generator=torch.Generator().manual_seed(0))",
       `sampler = BatchSampler(shuffled, batch_size=${size}, drop_last=False)`,
+      "loader = DataLoader(dataset, batch_sampler=sampler, collate_fn=pad)",
     ],
   },
   Bucketed: {
@@ -34,10 +35,11 @@ const STRATEGIES = {
 
 function bucketCode(argument) {
   return [
-    "from torch.utils.data import DataLoader",
     BUCKET_IMPORT,
     "",
     `sampler = BucketBatchSampler(lengths, ${argument})`,
+    "loader = BucketLoader(dataset, batch_sampler=sampler, collate_fn=pad)",
+    "loader.set_epoch(0)  # before each epoch, with its number",
   ];
 }
 
@@ -126,10 +128,7 @@ function draw(state) {
       share,
       `: the model works through ${count(places, "place")} an epoch. ${why}`,
     ),
-    code: [
-      ...code(state[setting]),
-      "loader = DataLoader(dataset, batch_sampler=sampler, collate_fn=pad)",
-    ],
+    code: code(state[setting]),
   };
 }
 
