@@ -8,7 +8,7 @@ import pytest
 from huggingface_hub import get_hf_file_metadata, hf_hub_url, try_to_load_from_cache
 from huggingface_hub.errors import OfflineModeIsEnabled, RepositoryNotFoundError
 
-from book._tools.models import model_names
+from book._tools.models import code_of, model_names
 
 FILES = ("config.json", "model.safetensors", "tokenizer.json")
 
@@ -25,8 +25,12 @@ def download_obstacle(name):
     return None
 
 
-def is_cached(name):
-    return all(isinstance(try_to_load_from_cache(name, file), str) for file in FILES)
+def is_cached(name, notebook):
+    """Of a model that only lends its tokenizer, the weights are never downloaded."""
+    code = code_of(notebook)
+    only_tokenizer = code.count(name) == code.count(f'Tokenizer.from_pretrained("{name}"')
+    files = [file for file in FILES if not (only_tokenizer and file == "model.safetensors")]
+    return all(isinstance(try_to_load_from_cache(name, file), str) for file in files)
 
 
 def require_models(notebook):
@@ -36,7 +40,7 @@ def require_models(notebook):
     """
     blocked = [name for name in model_names(notebook) if download_obstacle(name)]
     for name in blocked:
-        if not is_cached(name):
+        if not is_cached(name, notebook):
             reason = (
                 f"This chapter needs {name}. It is not in the cache, and the Hugging Face hub "
                 f"cannot be reached ({download_obstacle(name)})."
