@@ -24,6 +24,7 @@ CHAPTERS = {
     },
     "03_pack_sequence": {
         "packed-layout": "Let the batch shrink",
+        "longest-first": "Why the longest row comes first",
         "packed-layers": "Other layers",
         "packed-traps": "Traps",
     },
@@ -61,6 +62,7 @@ CHAPTERS = {
         "collate-fn": "Write a collate_fn",
         "collate-helper": "The helper: Collate",
         "bucketing": "Bucketing",
+        "loader": "The loader",
         "sampler-habits": "Three things to remember",
         "chunks": "Long rows in chunks",
     },
@@ -75,8 +77,10 @@ CHAPTERS = {
         "nested-tensors": "Attention with no padding",
     },
     "11_test_your_model": {
+        "by-hand": "Three leaks, by hand",
         "checker": "The same in one call",
         "inconclusive": "Notes, and when it cannot tell",
+        "leave-a-test": "Leave a test behind",
         "explain": "When it raises instead",
     },
     "12_speed": {
@@ -91,8 +95,10 @@ CHAPTERS = {
         "too-long": "A text that is too long",
     },
     "14_generation": {
+        "right-padding": "Right padding gives other text",
         "left-padding": "Pad on the left",
         "counted-positions": "Positions need counting",
+        "other-positions": "Not every model counts this way",
         "generation-loop": "The loop by hand",
         "cutting-the-result": "Cutting the result",
         "no-pad-token": "No pad token",
@@ -113,6 +119,10 @@ CHAPTERS = {
         "whisper": "Why Whisper pads to 30 seconds",
     },
     "18_trainers": {
+        "resuming": "Stopping and resuming",
+        "accelerate": "accelerate",
+        "trainer": "Trainer",
+        "gathering": "Validation and prediction",
         "streams": "Streams",
     },
 }

@@ -13,30 +13,13 @@ from typing import Any
 from sphinx.application import Sphinx
 
 from varlen_tutorial.contents import Section
-from varlen_tutorial.diagnosis.errors import (
-    catalogue,
-    evidence,
-    explanation,
-    own_errors,
-    tracebacks,
-)
+from varlen_tutorial.diagnosis.errors import catalogue, explanation, own_errors, tracebacks
 from varlen_tutorial.diagnosis.errors.catalogue import Entry
-from varlen_tutorial.diagnosis.errors.matching import best_match, ranked_wordings
+from varlen_tutorial.diagnosis.errors.matching import all_wordings, match
 from varlen_tutorial.diagnosis.errors.wordings import GAP, NOT_COMPARED, Wording
 
 PAGE = "book/errors"
-WORDING_FIELDS = (
-    "pattern",
-    "doubled",
-    "certain",
-    "generic",
-    "inside",
-    "line",
-    "unless",
-    "never_alone",
-    "needs_frames",
-    "weight",
-)
+WORDING_FIELDS = ("text", "pattern", "certain", "inside", "never_alone")
 
 FINDER = """\
 ```{raw} html
@@ -65,8 +48,8 @@ ENTRY = """\
 ```
 {not_reproduced}
 {cause_label}
-: {entry.cause}{when}
-
+: {entry.cause}
+{check}
 Fix
 : {entry.fix}
   See {link}.
@@ -114,13 +97,12 @@ def fill_page(app: Sphinx, docname: str, source: list[str]) -> None:
 
 
 def entry_markdown(entry: Entry) -> str:
-    match = best_match(tracebacks.final_error(entry.error))
-    proven = match is not None and match.verdict == "certain"
-    when = f' <span class="error-when">Suspect it if {entry.when}.</span>'
+    _, proven = match(tracebacks.final_error(entry.error))
+    check = f'\nCheck\n: <span class="error-check">{entry.check}</span>\n'
     return ENTRY.format(
         entry=entry,
-        when=when if entry.when else "",
-        link=link_to(entry.section),
+        check=check if entry.check else "",
+        link=links_to(entry.sections),
         cause_label="Cause" if proven else "Possible cause",
         not_reproduced="\n*Not reproduced here: it needs a GPU.*\n" if entry.needs_cuda else "",
         on_a_gpu=" on a GPU" if entry.needs_cuda else "",
@@ -129,16 +111,18 @@ def entry_markdown(entry: Entry) -> str:
 
 
 def own_errors_markdown() -> str:
-    items = [f"- For {one.subject}, {link_to(one.section)}" for one in own_errors.HELPERS]
+    items = [f"- For {one.subject}, {links_to(one.sections)}" for one in own_errors.HELPERS]
     return "\n".join([":::{container} own-errors", *items, ":::"])
 
 
-def link_to(section: Section) -> str:
-    return f"[chapter {section.chapter}, *{section.title}*](../notebooks/{section.link})"
+def links_to(sections: tuple[Section, ...]) -> str:
+    return " and ".join(
+        f"[chapter {one.chapter}, *{one.title}*](../notebooks/{one.link})" for one in sections
+    )
 
 
 def wording_item(wording: Wording) -> str:
-    shown = {"n": "N", "few": "N", "many": "N", "*": "…"}
+    shown = {"n": "N", "few": "N", "many": "N", "*": "…", "end": ""}
     text = GAP.sub(
         lambda gap: shown.get(gap[1], gap[0].replace("|", " or ") if "|" in gap[1] else gap[1]),
         wording.text,
@@ -160,18 +144,17 @@ def finder_rules() -> dict[str, Any]:
         "framesLimit": tracebacks.FRAMES_LIMIT,
         "codeLimit": tracebacks.CODE_LIMIT,
         "notCompared": NOT_COMPARED.pattern,
-        "signs": evidence.SIGNS,
+        "plumbing": own_errors.PLUMBING,
         "entries": [entry.name for entry in catalogue.entries()],
         "wordings": [
             {"entry": entry.name, **{name: getattr(wording, name) for name in WORDING_FIELDS}}
-            for entry, wording in ranked_wordings()
+            for entry, wording in all_wordings()
         ],
         "raise": own_errors.RAISE,
         "helpers": [
             {"pattern": helpers.pattern, "advice": f"{helpers.title}. {own_errors.FIX}"}
             for helpers in own_errors.HELPERS
         ],
-        "doubt": explanation.DOUBT,
         "undecided": f"{explanation.UNDECIDED}. {explanation.HOW_TO_CHOOSE}",
     }
 

@@ -74,70 +74,37 @@
     return { message, frames: framesIn(before.slice(-rules.framesLimit)) };
   }
 
-  const isPlumbing = (frame) => shows(rules.signs.plumbing, frame.path);
-
-  function evidenceIn(frames) {
-    const paths = frames.map((frame) => frame.path).join(" ");
-    const lines = frames.filter((frame) => !isPlumbing(frame)).map((frame) => frame.code);
-    const inCode = (sign) => shows(rules.signs[sign], lines.join(" "));
-    const images = inCode("images");
-    const ofSequences =
-      shows(rules.signs.sequence_files, paths) ||
-      inCode("sequences") ||
-      (inCode("sequences_or_images") && !images);
-    return { paths, line: lines.at(-1) ?? "", ofSequences, ofImages: images && !ofSequences };
-  }
-
   function isIn(wording, message) {
     const found = new RegExp(wording.pattern).exec(message);
-    return found && (!wording.doubled || BigInt(found[1]) === 2n * BigInt(found[2]));
+    return found && (!wording.text.includes("{2H}") || BigInt(found[1]) === 2n * BigInt(found[2]));
   }
 
-  const fits = (wording, evidence) =>
-    (evidence.ofSequences || !wording.generic) &&
-    (wording.certain || !evidence.ofImages) &&
-    shows(wording.inside, evidence.paths) &&
-    shows(wording.line, evidence.line) &&
-    !(wording.unless && shows(wording.unless, evidence.line));
-
-  function matchOf(verdict, hits) {
-    const entries = rules.entries.filter((name) => hits.some((hit) => hit.entry === name));
-    return { verdict, entries };
+  function match({ message, frames }) {
+    const paths = frames.map((frame) => frame.path).join(" ");
+    const hits = rules.wordings.filter((wording) => isIn(wording, message));
+    const anywhere = hits.filter((hit) => !hit.inside);
+    const there = hits.filter((hit) => hit.inside && shows(hit.inside, paths));
+    const proven = [...there, ...anywhere].find((hit) => hit.certain);
+    if (proven) return { verdict: "certain", entries: [proven.entry] };
+    const left = paths ? (there.length ? there : anywhere) : hits.filter((hit) => !hit.never_alone);
+    const entries = rules.entries.filter((name) => left.some((hit) => hit.entry === name));
+    return { verdict: entries.length ? "undecided" : "unknown", entries };
   }
 
-  function bestMatch({ message, frames }) {
-    const known = rules.wordings.filter((wording) => isIn(wording, message));
-    const hits = known.filter((hit) => frames.length || !hit.never_alone);
-    const evidence = evidenceIn(frames);
-    const isSupported = (hit) => (frames.length ? fits(hit, evidence) : !hit.needs_frames);
-    const supported = hits.filter(isSupported);
-    const [best] = supported;
-    if (!best) {
-      if (known.every((hit) => hit.never_alone)) return { verdict: "unknown" };
-      return frames.length ? { verdict: "unrelated" } : matchOf("undecided", hits);
-    }
-    if (best.certain || !best.needs_frames) {
-      return matchOf(best.certain ? "certain" : "likely", [best]);
-    }
-    const tied = supported.filter((hit) => hit.weight === best.weight);
-    return matchOf(tied.every((hit) => hit.entry === best.entry) ? "likely" : "undecided", tied);
-  }
-
-  function refusedBy(frames) {
-    const helpersIn = (frame) => rules.helpers.find((one) => shows(one.pattern, frame.path));
-    const raiser = frames.at(-1);
-    if (!raiser || !helpersIn(raiser) || !shows(rules.raise, raiser.code)) return null;
+  function refusedBy({ message, frames }) {
     let called = null;
-    for (const frame of [...frames].reverse()) {
-      if (!helpersIn(frame) && !isPlumbing(frame)) break;
-      called = helpersIn(frame) ?? called;
+    for (const { path, code } of [...frames].reverse()) {
+      const helpers = rules.helpers.find((one) => shows(one.pattern, `${path} ${message}`));
+      if (!called && !(helpers && shows(rules.raise, code))) break;
+      if (!helpers && !shows(rules.plumbing, path)) break;
+      called = helpers ?? called;
     }
-    return { verdict: "own", helpers: rules.helpers.indexOf(called) };
+    return called && { verdict: "own", helpers: rules.helpers.indexOf(called) };
   }
 
   function lookUp(text) {
     const error = finalError(text);
-    return refusedBy(error.frames) ?? bestMatch(error);
+    return refusedBy(error) ?? match(error);
   }
 
   // What follows shows the answer. It copies the page's own entries, and never the pasted text.
@@ -153,21 +120,32 @@
     return link;
   }
 
-  function copyOfEntry(entry, certain) {
+  function copyOfEntry(entry) {
     const copy = sectionOf(entry).querySelector(".error-entry").cloneNode(true);
     copy.querySelectorAll(".copybtn").forEach((button) => button.remove());
     copy.querySelectorAll("[id]").forEach((element) => element.removeAttribute("id"));
-    copy.querySelector("dt").textContent = certain ? "Cause" : "Possible cause";
+    copy.querySelector("dt").textContent = "Cause";
+    const check = copy.querySelector(".error-check")?.closest("dd");
+    check?.previousElementSibling.remove();
+    check?.remove();
     copy.querySelector("details").open = true;
     return copy;
+  }
+
+  function labelled(label, source) {
+    const line = document.createElement("p");
+    line.appendChild(document.createElement("b")).textContent = `${label}: `;
+    line.append(...source.cloneNode(true).childNodes);
+    return line;
   }
 
   function listOfCandidates(entries) {
     const list = document.createElement("ul");
     for (const entry of entries) {
       const item = list.appendChild(document.createElement("li"));
-      const when = sectionOf(entry).querySelector(".error-when").cloneNode(true);
-      item.append(linkTo(entry), document.createElement("br"), when);
+      const check = sectionOf(entry).querySelector(".error-check");
+      const fix = sectionOf(entry).querySelector("dd:last-child p");
+      item.append(linkTo(entry), labelled("Check", check), labelled("Fix", fix));
     }
     return list;
   }
@@ -182,22 +160,12 @@
       ],
       [],
     ],
-    unrelated: () => [
-      [
-        "Many mistakes give that message, and nothing in the traceback points to one in this " +
-          "index. To see the ones that sequences can cause, paste only its last line.",
-      ],
-      [],
-    ],
     own: ({ helpers }) => {
-      const link = document.querySelectorAll(".own-errors a")[helpers].cloneNode(true);
-      return [[`Found: ${rules.helpers[helpers].advice} See `, link, "."], []];
+      const links = document.querySelectorAll(".own-errors li")[helpers].querySelectorAll("a");
+      const listed = [...links].flatMap((link) => [" and ", link.cloneNode(true)]).slice(1);
+      return [[`Found: ${rules.helpers[helpers].advice} See `, ...listed, "."], []];
     },
-    certain: ({ entries: [entry] }) => [["Found: ", linkTo(entry)], [copyOfEntry(entry, true)]],
-    likely: ({ entries: [entry] }) => [
-      ["Possibly: ", linkTo(entry), document.createElement("br"), `${rules.doubt}.`],
-      [copyOfEntry(entry, false)],
-    ],
+    certain: ({ entries: [entry] }) => [["Found: ", linkTo(entry)], [copyOfEntry(entry)]],
     undecided: ({ entries }) => [[rules.undecided], [listOfCandidates(entries)]],
   };
 
@@ -205,12 +173,12 @@
   let shown = null;
 
   function answer() {
-    const match = box.value.trim() ? lookUp(box.value) : { verdict: "empty" };
+    const found = box.value.trim() ? lookUp(box.value) : { verdict: "empty" };
     // A screen reader would otherwise repeat the same answer at every key.
-    const state = JSON.stringify(match);
+    const state = JSON.stringify(found);
     if (state === shown) return;
     shown = state;
-    const [status, details] = VIEWS[match.verdict](match);
+    const [status, details] = VIEWS[found.verdict](found);
     byId("error-status").replaceChildren(...status);
     byId("error-answer").replaceChildren(...details);
   }

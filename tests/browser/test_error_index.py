@@ -1,3 +1,4 @@
+import re
 from itertools import permutations
 
 import pytest
@@ -12,7 +13,7 @@ from varlen_tutorial.diagnosis.errors.catalogue import entries
 ENTRIES = entries()
 LINKS = {entry.title: f"#error-{entry.name}" for entry in ENTRIES}
 AMBIGUOUS = "IndexError: index out of range in self"
-LIKELY = f"File 'model.py', line 9, in forward\n    F.embedding(ids, weight)\n{AMBIGUOUS}"
+CERTAIN = "AssertionError: Padding_idx must be within num_embeddings"
 
 # Gives each text to the box, and reads back the answer as [first words, links].
 # The browser is spared drawing the texts, which takes far longer than answering them.
@@ -21,7 +22,8 @@ ANSWERS = """texts => texts.map(text => {
     Object.defineProperty(box, "value", { value: text, configurable: true });
     box.dispatchEvent(new Event("input"));
     const status = document.getElementById("error-status");
-    const links = [...document.querySelectorAll("#error-status a, #error-answer > ul a")].map(
+    const found = document.querySelectorAll("#error-status a, #error-answer > ul > li > a");
+    const links = [...found].map(
         link => link.pathname === location.pathname ? link.hash : link.textContent
     );
     return links.length ? [status.textContent.split(/[:.]/)[0], links] : null;
@@ -41,13 +43,16 @@ def python_answer(text):
     if found.candidates:
         return [found.title, [LINKS[title] for title in found.alternatives]]
     if found.title in LINKS:
-        return ["Found" if found.certain else "Possibly", [LINKS[found.title]]]
-    return ["Found", [f"chapter {found.chapter}, {found.section}"]]
+        return ["Found", [LINKS[found.title]]]
+    return [
+        "Found",
+        [f"chapter {n}, {title}" for n, title in re.findall(r'(\d+), "(.*?)"', found.reading)],
+    ]
 
 
 def test_the_page_answers_as_explain_does(index):
     examples = [example_error(entry) for entry in ENTRIES if not entry.needs_cuda]
-    snippets = [*mistakes.UNRELATED, *mistakes.LOOK_ALIKES, *mistakes.UNDECIDED, *mistakes.OWN]
+    snippets = [*mistakes.UNRELATED, *mistakes.LOOK_ALIKES, *mistakes.OWN]
     others = [mistake_error(snippet) for snippet in snippets]
     errors = examples + mistakes.errors() + others
     texts = [entry.error for entry in ENTRIES] + pastes.DECOYS
@@ -84,7 +89,7 @@ def test_every_entry_shows_its_exact_message_its_code_and_its_chapter(index, sit
     )
     for entry, (blocks, link, marked) in zip(ENTRIES, shown, strict=True):
         assert blocks == [entry.error, f"{entry.setup}\n\n{entry.wrong}", entry.right]
-        assert link.startswith(f"../notebooks/{entry.chapter:02}_")
+        assert link.startswith(f"../notebooks/{entry.sections[0].chapter:02}_")
         assert (site / "book" / link.partition("#")[0]).is_file()
         assert marked == any(wording.reported for wording in entry.wordings)
 
@@ -93,8 +98,8 @@ def test_it_works_from_disk_by_keyboard_alone(page, site):
     page.goto((site / "book" / "errors.html").as_uri())
     box, answer = page.get_by_label("Your traceback"), page.locator("#error-answer")
     box.focus()
-    page.keyboard.insert_text(LIKELY)
-    expect(answer.locator("dt").first).to_have_text("Possible cause")
+    page.keyboard.insert_text(CERTAIN)
+    expect(answer.locator("dt").first).to_have_text("Cause")
     expect(answer.get_by_text("padding_idx=10")).to_be_visible()
 
     page.keyboard.press("Tab")
@@ -108,7 +113,7 @@ def test_it_works_from_disk_by_keyboard_alone(page, site):
     expect(answer).to_be_empty()
     expect(page.locator("#error-status")).to_be_empty()
 
-    page.keyboard.insert_text(LIKELY)
+    page.keyboard.insert_text(CERTAIN)
     for key in ("Tab", "Tab", "Tab", "Enter"):  # the link to the entry
         page.keyboard.press(key)
     expect(page.get_by_role("heading", name="The pad id is not in")).to_be_in_viewport()
@@ -120,9 +125,9 @@ def test_a_common_message_is_answered_by_what_is_pasted_with_it(index):
     expect(items).to_contain_text(
         [one.when.replace("`", "").replace("'", "\u2019") for one in explain(AMBIGUOUS).candidates]
     )
-    index.fill("#error-text", f"File 'model.py', line 9, in forward\n    self.f(x)\n{AMBIGUOUS}")
-    expect(index.locator("#error-status")).to_contain_text("paste only its last line")
-    expect(items).to_have_count(0)
+    index.fill("#error-text", f"File 'torch/nn/utils/rnn.py', line 9, in f\n    g()\n{AMBIGUOUS}")
+    expect(index.locator("#error-status")).to_contain_text("nothing to do with sequences")
+    expect(items).to_have_count(1)
 
 
 def test_pasted_markup_stays_text(index):
@@ -135,7 +140,7 @@ def test_pasted_markup_stays_text(index):
 
 
 @pytest.mark.parametrize(
-    ("scheme", "text"), [("light", LIKELY), ("dark", LIKELY), ("dark", AMBIGUOUS)]
+    ("scheme", "text"), [("light", CERTAIN), ("dark", CERTAIN), ("dark", AMBIGUOUS)]
 )
 def test_an_answer_is_accessible(page, site_url, scheme, text):
     page.emulate_media(color_scheme=scheme)
@@ -149,7 +154,7 @@ def test_an_answer_is_accessible(page, site_url, scheme, text):
 
 def test_it_fits_a_phone_with_everything_unfolded(index):
     index.set_viewport_size({"width": 360, "height": 740})
-    index.fill("#error-text", LIKELY)
+    index.fill("#error-text", CERTAIN)
     index.eval_on_selector_all("details", "all => all.forEach(details => details.open = true)")
     assert index.evaluate("document.documentElement.scrollWidth") <= 360
 

@@ -1,6 +1,18 @@
 """For each entry, words that the section which teaches it must contain."""
 
 LESSONS = {
+    "row-shorter-than-slot": "pad_sequence",
+    "images-of-two-sizes": "stack",
+    "longest-batch-out-of-memory": "how much memory you need",
+    "gathering-unequal-batches": "all_gather_object",
+    "lengths-not-split": "DataParallel",
+    "too-many-widths": "torch.compile",
+    "ignored-label-as-index": "ignore_index",
+    "mask-for-other-steps": "stride",
+    "features-not-last": "transpose",
+    "mask-from-earlier-batch": "causal mask",
+    "packing-exported": "FakeTensor",
+    "jagged-causal": "No viable backend",
     "key-padding-mask-shape": "key_padding_mask",
     "attention-mask-shape": "(queries, keys)",
     "causal-and-padding": "join the two masks",

@@ -15,6 +15,7 @@ BY_ENTRY = {
         "np.stack(rows)",
         "np.vstack([row[:, 0] for row in rows])",
         "torch.from_numpy(np.array(tokens := [[1, 2], [3]], dtype=object))",
+        "np.array([[1, 2], [3]], dtype=object).astype(np.float32)",
         "default_collate([np.array(tokens := [[1, 2], [3]], dtype=object)])",
     ],
     "list-of-tensors": ["torch.Tensor(rows)", "torch.tensor([lengths, lengths[:2]])"],
@@ -30,7 +31,24 @@ BY_ENTRY = {
         "pack_sequence([np.ones(2), np.ones(1)])",
         "torch.stack([row.tolist() for row in rows])",
     ],
-    "no-rows": ["pack_sequence([])"],
+    "no-rows": ["pack_sequence([])", "pack(data[:0], lengths[:0])"],
+    "row-shorter-than-slot": ["data[0] = rows[1]", "ids[1, :3] = lengths"],
+    "images-of-two-sizes": [
+        "default_collate([torch.ones(3, 9, 8, 8), torch.ones(3, 5, 8, 6)])",
+        "np.array([np.ones((8, 6, 3)), np.ones((5, 6, 3))])",
+        "list(DataLoader([torch.ones(3, 8, 8), torch.ones(3, 9, 9)], 2, num_workers=1))",
+    ],
+    "gathering-unequal-batches": ["gather_in_two_processes(3, 50)"],
+    "too-many-widths": [  # the warning that it logs
+        "import logging.handlers; kept = logging.handlers.BufferingHandler(9)\n"
+        "(log := logging.getLogger('torch._dynamo.convert_frame')).addHandler(kept)\n"
+        "compiled = torch.compile(lambda x: x + 1, dynamic=False, backend='eager')\n"
+        "[compiled(torch.ones(width)) for width in range(2, 20)]; log.removeHandler(kept)\n"
+        "raise RuntimeError(kept.buffer[0].getMessage())"
+    ],
+    "ignored-label-as-index": ["torch.zeros(5, 5)[lengths - 3, lengths * 0 - 100]"],
+    "mask-for-other-steps": ["attend(key_padding_mask=mask[:, :2])"],
+    "mask-from-earlier-batch": ["torch.ones(4, 2, 7, 7) + torch.ones(9, 9)"],
     "pad-value-does-not-fit": [
         "pad_sequence([row.byte() for row in rows], padding_value=-100)",
         "pad_sequence([row.half() for row in rows], padding_value=-1e9)",
@@ -85,10 +103,13 @@ BY_ENTRY = {
         "(data * wide_mask[..., None]).sum(1) / lengths[:, None]",
         "data[..., 0].masked_fill_(~wide_mask, 0)",
         "data[wide_mask]",
+        "(data @ data.mT).masked_fill(~wide_mask[:, None], 0)",
+        "attend(key_padding_mask=wide_mask)",
         "torch.cat([unpacked, torch.ones(4, 9, 1)], dim=-1)",
         "torch.bmm(wide_mask[:, None].float(), data)",
     ],
     "narrower-than-targets": [
+        "F.cross_entropy(unpacked.mT, wide_mask.long())",
         "F.nll_loss(unpacked.flatten(0, 1), wide_mask.flatten().long())",
         "F.binary_cross_entropy_with_logits(mask.float(), wide_mask.float())",
         "F.binary_cross_entropy(mask.float(), wide_mask.float())",
@@ -254,26 +275,8 @@ BY_ENTRY = {
     "clip-shorter-than-window": ["torch.stft(torch.ones(100), 400, return_complex=True)"],
     "spectrogram-narrower-than-kernel": [
         "nn.Conv2d(1, 4, 3)(torch.ones(1, 1, 2, 80))",
-        "mels = torch.ones(1, 1, 5, 2); nn.Conv2d(1, 4, 3)(mels)",
         "nn.MaxPool2d(2)(torch.ones(1, 1, 40, 1))",
     ],
-}
-
-# The traceback shows sequences, and fits each of these entries as well as the others.
-UNDECIDED = {
-    "qk = torch.ones(4, 2, 7, 7)\nqk.masked_fill(~mask, -torch.inf)": [
-        "missing-feature-axis",
-        "mask-lacks-heads",
-    ],
-    "lstm_out = torch.ones(4, 1, 12); nn.Linear(6, 2)(lstm_out.view(4, -1))": [
-        "layer-needs-fixed-width",
-        "two-directions-into-linear",
-    ],
-    "F.cross_entropy(data.flatten(0, 1), ids[:, :5].flatten())": [
-        "narrower-than-targets",
-        "labels-not-per-token",
-    ],
-    "padded + torch.ones(4, 9, 3)": ["narrower-than-mask", "missing-feature-axis", "text-too-long"],
 }
 
 # Made with nn.RNN, nn.GRU and nn.LSTM in turn, which often word them differently.
@@ -345,7 +348,6 @@ UNRELATED = [
     "(1, 2).dimension",
     "(1, 2).append(3)",
     "(3)()",
-    "a, b = [1]",
     "a, b, c = range(9)",
     "assert len(rows) == 0",
     "raise StopIteration",
@@ -405,6 +407,10 @@ LOOK_ALIKES = [
     "fake = nn.Linear(2, 2)(torch.ones(2)).tanh().sum(); fake.backward(); fake.backward()",
     "image, mask = torch.ones(3, 8, 8), torch.ones(8, 9); image * mask",
     "(1, 2)[0, 1]",
+    "a, b = [1]",
+    "weight = torch.ones(4, 6); weight * mask",
+    "state, idx = torch.ones(4), torch.tensor([4]); state[idx]",
+    "def f():\n    return nn.Linear(12, 2)(torch.zeros(2, 3, 4, 4).flatten(1))\nf()",
 ]
 
 

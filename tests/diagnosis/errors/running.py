@@ -5,6 +5,8 @@ import traceback
 import warnings
 from functools import cache
 
+import torch
+
 from varlen_tutorial.diagnosis.errors.catalogue import IMPORTS
 
 # Short names for the snippets in mistakes.py.
@@ -53,6 +55,21 @@ def ctc(**changes):
     arguments = dict(targets=ids[:, :2], input_lengths=lengths, target_lengths=lengths * 0 + 1)
     return F.ctc_loss(data.transpose(0, 1).log_softmax(2), **arguments | changes)
 
+def gather_in_two_processes(*sizes):
+    import subprocess, sys, tempfile
+
+    script = (
+        "import sys, torch, torch.distributed as dist; _, file, rank, size = sys.argv;"
+        "dist.init_process_group('gloo', 'file://' + file, rank=int(rank), world_size=2);"
+        "dist.all_gather([*torch.ones(2, int(size))], torch.ones(int(size)))"
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        command = [sys.executable, "-c", script, f"{folder}/store"]
+        arguments = [[*command, str(rank), str(size)] for rank, size in enumerate(sizes)]
+        started = [subprocess.Popen(each, stderr=subprocess.PIPE, text=True) for each in arguments]
+        printed = [process.communicate(timeout=120)[1] for process in started]
+    raise RuntimeError(next(line for line in printed[0].splitlines() if "what()" in line))
+
 packed, padded, unpacked, ids = pack(), data, data, torch.full((4, 7), 2)
 """
 
@@ -65,7 +82,11 @@ def run(source):
     exec(IMPORTS, variables)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        exec(compile(source, name, "exec"), variables)
+        try:
+            exec(compile(source, name, "exec"), variables)
+        finally:
+            if torch.distributed.is_initialized():
+                torch.distributed.destroy_process_group()
     return variables
 
 

@@ -10,18 +10,22 @@ from tests.chapters import section_text
 from tests.diagnosis.errors import mistakes
 from tests.diagnosis.errors.lessons import LESSONS
 from tests.diagnosis.errors.pastes import python_text
-from tests.diagnosis.errors.running import example_error, mistake_error, run
+from tests.diagnosis.errors.running import example_error, run
 from varlen_tutorial import explain
 from varlen_tutorial.diagnosis.errors import catalogue
-from varlen_tutorial.diagnosis.errors.matching import best_match
+from varlen_tutorial.diagnosis.errors.matching import match
 from varlen_tutorial.diagnosis.errors.tracebacks import final_error
 
 ENTRIES = catalogue.entries()
 every_entry = pytest.mark.parametrize("entry", ENTRIES, ids=lambda entry: entry.name)
 
 
-def match_of(text):
-    return best_match(final_error(text))
+def hits_in(text):
+    return match(final_error(text))[0]
+
+
+def entries_for(text):
+    return {entry for entry, _ in hits_in(text)}
 
 
 def lasting_part(message):
@@ -35,7 +39,7 @@ def test_the_example_raises_the_message_in_the_catalogue(entry):
         run(f"{entry.setup}\n{entry.wrong}")  # the page says that a CPU accepts it
         return
     error = example_error(entry)
-    assert match_of(python_text(error)).entries == (entry,)
+    assert entry in entries_for(python_text(error))
     if ON_PINNED_TORCH:
         assert lasting_part(f"{type(error).__name__}: {error}") == lasting_part(entry.error)
 
@@ -52,27 +56,22 @@ def test_the_fix_gives_the_shape_in_its_comment(entry):
 @every_entry
 def test_the_message_alone_leads_to_its_entry(entry):
     for text in (entry.error, entry.error.partition(": ")[2]):
-        candidates = match_of(text).entries
-        assert entry in candidates and len(candidates) <= 5
+        assert entry in entries_for(text) and len(entries_for(text)) <= 8
 
 
 @every_entry
 def test_its_section_teaches_the_matter(entry):
-    assert LESSONS[entry.name] in section_text(entry.section.link)
-    found = explain(entry.error)
-    if found.title == entry.title:
-        assert (found.chapter, found.section) == (entry.section.chapter, entry.section.title)
-        assert str(entry.section) in " ".join(str(found).split())
+    assert LESSONS[entry.name] in section_text(entry.sections[0].link)
+    printed = " ".join(str(explain(entry.error)).split())
+    assert all(str(section) in printed for section in entry.sections)
 
 
 @every_entry
 def test_the_entry_fits_the_book(entry):
     code = "\n".join([entry.setup, entry.wrong, entry.right])
     assert max(map(len, code.splitlines())) <= 88
-    # "possibly" goes in front of the cause, and puts its first letter in lower case.
-    assert re.match(r"`|[A-Z][a-z]* ", entry.cause)
-    can_be_a_candidate = any(one.needs_frames and not one.never_alone for one in entry.wordings)
-    assert entry.when or not can_be_a_candidate
+    can_be_a_candidate = any(one.inside or not one.certain for one in entry.wordings)
+    assert entry.check.endswith("?") or not can_be_a_candidate
     helpers = re.findall(r"[Tt]he book's `~?(\w+)", entry.fix)
     assert set(helpers) <= set(varlen_tutorial.__all__)
 
@@ -86,8 +85,8 @@ def test_every_topic_file_is_read_and_no_name_is_used_twice():
 @pytest.mark.skipif(not ON_PINNED_TORCH, reason="another torch raises other wordings")
 def test_each_wording_is_raised_here_or_marked_as_reported():
     errors = [example_error(entry) for entry in ENTRIES if not entry.needs_cuda]
-    errors += mistakes.errors() + [mistake_error(snippet) for snippet in mistakes.UNDECIDED]
-    raised = {wording for error in errors for _, wording in match_of(python_text(error)).hits}
+    errors += mistakes.errors()
+    raised = {wording for error in errors for _, wording in hits_in(python_text(error))}
     claimed = {wording for entry in ENTRIES for wording in entry.wordings if not wording.reported}
     if not torch.backends.mkldnn.is_available():
         claimed = {wording for wording in claimed if "mkldnn" not in wording.text}

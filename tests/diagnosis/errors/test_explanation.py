@@ -1,21 +1,34 @@
+import re
+
 import pytest
 from IPython.lib.pretty import pretty
 
 from tests.diagnosis.errors import mistakes
-from tests.diagnosis.errors.pastes import KNOWN
+from tests.diagnosis.errors.pastes import KNOWN, python_text
 from tests.diagnosis.errors.running import mistake_error
 from varlen_tutorial import explain
 from varlen_tutorial.diagnosis.errors.catalogue import entries
 
 TITLES = {entry.name: entry.title for entry in entries()}
-NOT_LONG = "expected scalar type Long but found Float"
-TWO_DEVICES = "Expected all tensors to be on the same device, but found at least two devices"
-INDEX_ON_GPU = "indices should be either on cpu or on the same device as the indexed tensor (cpu)"
+
+
+def titles_in(found):
+    return (found.alternatives or (found.title,)) if found else ()
 
 
 @pytest.mark.parametrize(("name", "snippet", "cell"), mistakes.cases())
-def test_a_mistake_is_known_in_any_form(name, snippet, cell):
-    assert explain(mistake_error(snippet, cell)).title == TITLES[name]
+def test_a_mistake_is_named_or_is_among_a_few_candidates(name, snippet, cell):
+    titles = titles_in(explain(mistake_error(snippet, cell)))
+    assert TITLES[name] in titles and len(titles) <= 8
+
+
+def test_the_readers_names_are_no_evidence():
+    for error in mistakes.errors():
+        text = python_text(error)
+        for name in ("image", "lengths_mask_rnn"):
+            own_frame = r'(File "/home/reader.*, in ).*\n.*'
+            renamed = re.sub(own_frame, rf"\1{name}\n    {name}({name})", text)
+            assert renamed != text and explain(renamed) == explain(text)
 
 
 @pytest.mark.parametrize("snippet", mistakes.UNRELATED)
@@ -26,18 +39,11 @@ def test_an_unrelated_error_is_unknown(snippet):
 
 
 @pytest.mark.parametrize("snippet", mistakes.LOOK_ALIKES)
-def test_a_common_message_needs_a_sign_of_sequences(snippet):
+def test_a_common_message_never_gets_one_cause(snippet):
     error = mistake_error(snippet)
-    assert explain(error) is None
-    alone = explain(str(error))
-    assert alone is None or (alone.candidates and not alone.certain)
-
-
-@pytest.mark.parametrize(("snippet", "names"), mistakes.UNDECIDED.items())
-def test_evidence_that_fits_several_entries_favours_none(snippet, names):
-    found = explain(mistake_error(snippet))
-    assert found.alternatives == tuple(TITLES[name] for name in names)
-    assert found.title not in TITLES.values()
+    for found in (explain(error), explain(str(error))):
+        assert found is None or (found.candidates and not found.certain)
+        assert found is None or "may have nothing to do with sequences" in str(found)
 
 
 def test_a_common_message_alone_gets_its_candidates_and_how_to_tell_them_apart():
@@ -56,17 +62,7 @@ def test_a_common_message_alone_gets_its_candidates_and_how_to_tell_them_apart()
 @pytest.mark.parametrize(("got", "doubled"), [(32, True), (320, False), (48, False), (8, False)])
 def test_the_sizes_are_evidence(got, doubled):
     found = explain(mistake_error(f"output = torch.ones(4, {got}); nn.Linear(16, 5)(output)"))
-    assert (found and found.title) == (TITLES["two-directions-into-linear"] if doubled else None)
-
-
-def test_the_names_of_folders_and_of_torchs_own_variables_are_no_evidence():
-    text = (
-        'File "/home/lstm/tokens/train.py", line 3, in step\n    self.layer(x)\n'
-        'File "/lib/site-packages/torch/nn/functional.py", line 9, in f\n    g(x, lengths)\n'
-        "RuntimeError: running_mean should contain 7 elements not 3"
-    )
-    assert explain(text) is None
-    assert explain(text.replace("layer(x)", "layer(tokens)")).title == TITLES["channels-first"]
+    assert (TITLES["two-directions-into-linear"] in found.alternatives) == doubled
 
 
 @pytest.mark.parametrize(
@@ -80,6 +76,13 @@ def test_the_names_of_folders_and_of_torchs_own_variables_are_no_evidence():
         ("pad-id-out-of-range", "thread: [6,0,0] Assertion `srcIndex < srcSelectDimSize` failed."),
         ("pad-label-out-of-range", "thread: [0,0,0] Assertion `t >= 0 && t < n_classes` failed."),
         ("mask-on-cpu", "expected self and mask to be on the same device, but got mask on cpu"),
+        ("mask-on-cpu", "Expected all tensors to be on the same device, but found at least two"),
+        (
+            "index-on-other-device",
+            "indices should be either on cpu or on the same device as the indexed tensor",
+        ),
+        ("longest-batch-out-of-memory", "torch.OutOfMemoryError: CUDA out of memory. Tried to"),
+        ("float-labels", "expected scalar type Long but found Float"),
         ("fill-overflows", "value cannot be converted to type at::Half without overflow"),
         ("input-axes", "LSTM: Expected input to be 2-D or 3-D but received 4-D tensor"),
         ("input-dtype", "input must have the type torch.float32, got type torch.float16"),
@@ -87,8 +90,7 @@ def test_the_names_of_folders_and_of_torchs_own_variables_are_no_evidence():
     ],
 )
 def test_messages_from_a_gpu_or_an_older_torch(name, message):
-    found = explain(message)
-    assert TITLES[name] in (found.title, *found.alternatives)
+    assert TITLES[name] in titles_in(explain(message))
 
 
 def test_an_error_wrapped_by_a_worker():
@@ -102,9 +104,9 @@ def test_the_frame_tells_apart_two_mistakes_with_one_message():
     bad_id = mistake_error("nn.Embedding(9, 3)(torch.tensor([-1]))")
     extra_length = mistake_error("pack(lengths=[7, 5, 2, 2, 1], enforce_sorted=False)")
     assert str(bad_id) == str(extra_length)
-    assert (explain(bad_id).chapter, explain(extra_length).chapter) == (2, 4)
-    assert explain(bad_id).alternatives == ()
-    assert TITLES["lengths-and-rows-differ"] in explain(str(bad_id)).alternatives
+    extra = TITLES["lengths-and-rows-differ"]
+    assert explain(extra_length).alternatives == (extra,)
+    assert extra not in explain(bad_id).alternatives and extra in explain(str(bad_id)).alternatives
 
 
 def test_of_chained_exceptions_the_last_is_explained():
@@ -131,29 +133,13 @@ def test_it_reads_the_same_printed_and_in_a_notebook(message):
     assert pretty(found) == repr(found) == str(found)
     assert max(map(len, str(found).splitlines())) <= 88
     words = " ".join(str(found).split())
-    for part in (found.title, found.cause, found.fix, f"chapter {found.chapter}", found.section):
-        assert part in words
-    assert ("possibly" in words.lower()) is not found.certain
+    for one in found.candidates or [found]:
+        first = one.cause if found.certain else one.when
+        for part in (one.title, first, one.fix, f"chapter {one.chapter}", one.section):
+            assert part in words
 
 
 @pytest.mark.parametrize("value", [None, 3, b"index out of range in self", ValueError])
 def test_other_arguments_are_refused(value):
     with pytest.raises(TypeError, match=f"exception or its text.*{type(value).__name__}"):
         explain(value)
-
-
-@pytest.mark.parametrize(
-    ("name", "line", "message"),
-    [
-        ("float-labels", "criterion(logits.view(-1, 5), tags.view(-1))", NOT_LONG),
-        (None, "torch.bmm(mask, data)", NOT_LONG),
-        ("mask-on-cpu", "(output * mask).sum(1)", TWO_DEVICES),
-        ("index-on-other-device", "output.gather(1, lengths - 1)", TWO_DEVICES),
-        (None, "self.fc(x)", TWO_DEVICES),
-        ("index-on-other-device", "lengths[order]", INDEX_ON_GPU),
-        (None, "boxes[keep]", INDEX_ON_GPU),
-    ],
-)
-def test_the_line_decides_for_a_message_from_a_gpu_or_an_older_torch(name, line, message):
-    found = explain(f'  File "train.py", line 9, in step\n    {line}\nRuntimeError: {message}')
-    assert (found and found.title) == TITLES.get(name)

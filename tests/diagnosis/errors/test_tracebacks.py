@@ -7,7 +7,7 @@ from varlen_tutorial import explain
 from varlen_tutorial.diagnosis.errors.catalogue import entries
 
 ON_CPU = [entry for entry in entries() if not entry.needs_cuda]
-# Known by their words, by a file, or by a line; raised by the reader's code or by a library's.
+# Known by their words or by a file; raised by the reader's code or by a library's.
 NAMES = (
     "ragged-lists",
     "ragged-on-another-axis",
@@ -62,10 +62,10 @@ def test_the_message_in_other_surroundings(text):
 
 
 @pytest.mark.parametrize("paste", pastes.OTHER_FORMS)
-def test_only_the_failing_line_is_evidence(paste):
+def test_the_code_in_any_form_of_frame_changes_nothing(paste):
     found = explain(paste.format(failing="total / lengths", neighbour="x + positions"))
-    assert found.title == "The mask or the lengths lack a feature axis"
-    assert explain(paste.format(failing="x + y", neighbour="total / lengths")) is None
+    assert "The mask or the lengths lack a feature axis" in found.alternatives
+    assert explain(paste.format(failing="x + y", neighbour="total / lengths")) == found
 
 
 @pytest.mark.parametrize("text", ["", " \n", "RuntimeError", *pastes.DECOYS])

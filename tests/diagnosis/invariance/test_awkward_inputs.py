@@ -188,6 +188,38 @@ def test_two_inputs_with_their_own_pad_values_and_a_cross_attention_map():
         assert causes(check(model(False), samples, padding_value=(-1, 0.5))) == {PAD, WIDTH}
 
 
+@pytest.mark.parametrize("lengths", [((2, 3, 1), (9, 5, 14)), ((3, 3), (8, 20)), ((1, 4), (6, 2))])
+def test_a_pair_is_checked_alike_whichever_sequence_is_the_longer(lengths):
+    def model(pool):
+        return Net(lambda m, a, n, b, k: m.linear(mean(a, n) + pool(b, k)), linear=nn.Linear(D, H))
+
+    def swapped(net):
+        return lambda a, n, b, k: net(b, k, a, n)
+
+    pairs = list(zip(floats(*lengths[0]), floats(*lengths[1]), strict=True))
+    for pool in (mean, unmasked, lambda x, n: mean(x, n) * (1 + (x.shape[1] > 60))):
+        net = model(pool)
+        one, other = check(net, pairs), check(swapped(net), [pair[::-1] for pair in pairs])
+        assert one.ok == (pool is mean), one
+        assert (causes(one), one.most_steps) == (causes(other), other.most_steps)
+
+
+@pytest.mark.parametrize("number", [float, np.float32, lambda x: torch.tensor(float(x))])
+def test_a_number_beside_the_sequence_stays_with_its_row(number):
+    def model(pool):
+        return lambda age, x, n, label: pool(x, n) * age[:, None] + label[:, None]
+
+    samples = [(number(len(x)), x, index) for index, x in enumerate(floats())]
+    assert check(model(mean), samples).ok
+    assert causes(check(model(unmasked), samples)) == {PAD, WIDTH}
+    assert not check(lambda age, x, n, label: mean(x, n) * age.mean(), samples).ok
+
+
+def test_an_argument_that_is_called_a_mask_gets_one():
+    assert check(lambda x, mask: x.masked_fill(~mask[..., None], 0).sum(1), floats()).ok
+    assert WIDTH in causes(check(lambda x, mask: (x * mask[..., None]).mean(1), floats()))
+
+
 def test_two_inputs_that_must_be_equally_long():
     samples = list(zip(floats(5, 5), floats(5, 5), strict=True))
     assert check(lambda a, n, b, _: mean(a * b, n), samples).ok
@@ -201,7 +233,8 @@ def test_two_inputs_that_must_be_equally_long():
         ({"samples": [[], []]}, ValueError, "Every sample is empty"),
         ({"samples": ["some", "text"]}, TypeError, r"samples\[0\] is text"),
         ({"samples": [1.0, 2.0]}, ValueError, r"samples\[0\] is one number"),
-        ({"samples": [([1.0], 0)]}, ValueError, "no label"),
+        ({"samples": [([1.0], "yes")]}, TypeError, "is text"),
+        ({"model": lambda x, padding_mask: x}, TypeError, "may be True at the padding"),
         ({"samples": [{"ids": [1]}]}, TypeError, r"samples\[0\] is a dict"),
         ({"samples": packed(torch.ones(1, 1), [1])}, TypeError, "not a PackedSequence"),
         ({"samples": [([1], [2]), [3]]}, ValueError, r"samples\[1\] holds 1"),

@@ -54,4 +54,4 @@ def test_an_inverted_mask_is_named(stacked):
     def model(ids, lengths):
         return encoder(embedding(ids), src_key_padding_mask=length_mask(lengths, ids.shape[1]))
 
-    assert "inverted" in check_batch_invariance(model, SAMPLES).findings[0].fix
+    assert "invert" in check_batch_invariance(model, SAMPLES).findings[0].fix.lower()

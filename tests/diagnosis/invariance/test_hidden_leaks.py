@@ -111,7 +111,7 @@ def test_leaks_that_start_beyond_the_samples():
         return zeroed(x, n)[:, start:].sum(1)
 
     report = check(rescaled, floats())
-    assert causes(report) == {WIDTH} and "positions" in report.findings[0].fix
+    assert causes(report) == {WIDTH} and "much wider" in report.findings[0].message
     assert causes(check(last_steps_of_the_longest, floats())) == {NEIGHBOURS}
     assert causes(check(lambda x, n: x * (len(x) < 40), floats())) == {NEIGHBOURS}
 

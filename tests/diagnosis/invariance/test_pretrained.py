@@ -6,7 +6,7 @@ from torch import nn
 
 from tests.diagnosis.invariance.parts import WIDTH, causes, ids, mask
 from varlen_tutorial import check_batch_invariance as check
-from varlen_tutorial import position_ids
+from varlen_tutorial import pad_left, position_ids
 
 transformers = pytest.importorskip("transformers")
 SMALL = {"vocab_size": 24, "num_hidden_layers": 1, "num_attention_heads": 2, "hidden_size": 8}
@@ -37,7 +37,7 @@ def test_every_form_of_a_tokenizers_output_gives_the_same_report():
 
     dicts = tokenized()
     columns = {key: [sample[key] for sample in dicts] for key in dicts[0]}
-    padded = {key: [[0] * (7 - len(x)) + x for x in rows] for key, rows in columns.items()}
+    padded = {key: [x + [0] * (7 - len(x)) for x in rows] for key, rows in columns.items()}
     forms = [
         transformers.BatchEncoding(columns),
         transformers.BatchEncoding(padded, tensor_type="pt"),
@@ -77,6 +77,39 @@ def test_learned_positions_need_counting_on_the_left(kind, table):
         return model(ids, attention_mask=real, position_ids=position_ids(real))[0]
 
     assert check(counted, ROWS, side="left").ok
+
+
+def test_the_side_is_taken_from_the_samples_own_mask():
+    model, (data, real) = tiny("gpt2"), pad_left(ROWS)
+    batch = {"input_ids": data, "attention_mask": real.long()}
+    rows = [{key: x[row].tolist() for key, x in batch.items()} for row in range(3)]
+    expected = check(model, ROWS, side="left")
+    assert not expected.ok and check(model, batch, side="right").ok
+    assert check(model, batch) == check(model, rows) == check(model, pad_left(ROWS)) == expected
+
+
+def test_a_model_that_ignores_its_positions_is_not_told_to_pass_them():
+    sizes = {"decoder_layers": 1, "decoder_attention_heads": 2, "decoder_ffn_dim": 8}
+    model = tiny("mbart", "AutoModelForCausalLM", **sizes)
+
+    def logits(ids, mask):
+        return model(ids, attention_mask=mask.long(), position_ids=position_ids(mask)).logits
+
+    report = check(logits, ROWS, side="left", check_training=False)
+    assert "still counts the padding" in report.findings[0].fix
+    assert "position_ids" not in str(report)
+
+
+def test_generated_ids_pass_and_a_number_reaches_the_model_by_its_name():
+    model = tiny("llama", "AutoModelForCausalLM")
+
+    def write(ids, mask):
+        return model.generate(ids, attention_mask=mask.long(), max_new_tokens=3)[:, ids.shape[1] :]
+
+    assert check(write, ROWS, side="left", check_training=False).ok
+    classifier = tiny("bert", "AutoModelForSequenceClassification")
+    report = check(classifier, [{"input_ids": row, "labels": len(row) % 2} for row in ROWS])
+    assert report.ok and "output['loss']" in report.outputs, report
 
 
 @pytest.mark.parametrize("kind", ["llama", "roberta"])

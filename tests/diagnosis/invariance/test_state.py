@@ -173,7 +173,7 @@ def test_a_model_that_cannot_be_probed_in_training_says_so():
         return x
 
     assert "needs targets" in check(Net(fails), floats()).notes[0]
-    other_form = Net(lambda m, x, n: x.mean() if m.training else x)
+    other_form = Net(lambda m, x, n: x.flatten(1) if m.training else x)
     assert "another form" in check(other_form, floats()).notes[0]
 
 

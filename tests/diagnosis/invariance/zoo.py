@@ -266,12 +266,12 @@ LEAKY = {
     ),
     "flip": leaky({PAD, WIDTH}, "Net", 7, lambda: Net(lambda m, x, n: x.flip(1))),
     "centred over the batch": leaky(
-        {NEIGHBOURS}, "Net", 7, lambda: Net(lambda m, x, n: mean(x, n) - mean(x, n).mean(0))
+        {NEIGHBOURS}, "Net", 11, lambda: Net(lambda m, x, n: mean(x, n) - mean(x, n).mean(0))
     ),
     "positions added along the batch": leaky(
         {ORDER},
         "Net",
-        6,
+        11,
         lambda: Net(lambda m, x, n: x + torch.arange(len(x)).to(x)[:, None, None]),
     ),
     "BatchNorm of padding, with dropout": leaky(

@@ -52,20 +52,16 @@ class Entry:
     name: str
     topic: str
     title: str
-    section: Section  # the file gives its name in contents.py
-    cause: str  # must still read well after "possibly"
+    sections: tuple[Section, ...]  # as `section`, the file gives one name in contents.py, or a list
+    cause: str
     fix: str
     setup: str
     wrong: str  # after ``setup``, raises ``error``
     error: str
     right: str  # after ``setup``, ends in a tensor of the shape in its last comment
     wordings: tuple[Wording, ...]
-    when: str = ""  # follows "if", and tells it from other mistakes with the same message
+    check: str = ""  # what to run, and a question to which "yes" means that this is the mistake
     needs_cuda: bool = False  # on a CPU, ``wrong`` does not raise
-
-    @property
-    def chapter(self) -> int:
-        return self.section.chapter
 
 
 @cache
@@ -77,7 +73,8 @@ def entries() -> tuple[Entry, ...]:
         topic = tomllib.loads(file.read_text(encoding="utf-8"))
         for name, fields in topic["entries"].items():
             wordings = tuple(Wording(**wording) for wording in fields.pop("wordings"))
-            fields["section"] = SECTIONS[fields["section"]]
+            names = [taught] if isinstance(taught := fields.pop("section"), str) else taught
+            fields["sections"] = tuple(SECTIONS[each] for each in names)
             fields["setup"] = (topic.get("setup", "") + fields.get("setup", "")).strip()
             found.append(Entry(name, topic["title"], wordings=wordings, **fields))
     return tuple(found)

@@ -2,20 +2,18 @@
 
 import textwrap
 import traceback
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from varlen_tutorial.contents import SECTIONS, cite
+from varlen_tutorial.contents import SECTIONS, Section
 from varlen_tutorial.diagnosis.errors import own_errors
-from varlen_tutorial.diagnosis.errors.catalogue import Entry
-from varlen_tutorial.diagnosis.errors.matching import best_match
+from varlen_tutorial.diagnosis.errors.catalogue import entries
+from varlen_tutorial.diagnosis.errors.matching import match
 from varlen_tutorial.diagnosis.errors.tracebacks import final_error
 
-LINE_WIDTH = 84
-DOUBT = "Other mistakes give this message too"
 UNDECIDED = "The message does not say which mistake this is"
 HOW_TO_CHOOSE = (
-    "It may have nothing to do with sequences. These are the known causes, in no order. If you "
-    "gave only the last line, the whole traceback may settle it."
+    "It may have nothing to do with sequences. If it has, these are the known causes, in no order. "
+    'Run each check: "yes" points to that cause.'
 )
 
 
@@ -25,15 +23,15 @@ class Explanation:
 
     Attributes:
         title: The mistake, in one line.
-        cause: What went wrong. It says "possibly" unless ``certain`` is true.
+        cause: What went wrong, or with ``candidates`` what may have.
         fix: What to do about it, in plain torch.
         chapter: The number of the chapter that teaches it.
         certain: False if other mistakes give the same message.
         alternatives: The titles of the ``candidates``.
         section: The title of the section, in that chapter, that teaches it.
-        when: How to tell this mistake from others with the same message, if there are any.
-        candidates: If the evidence favours no one mistake, an explanation of each that fits.
-            ``cause`` and ``fix`` then cover them all.
+        when: A check to run, which tells this mistake from others with the same message.
+        candidates: Unless it is ``certain``, an explanation of each mistake that fits.
+        reading: Every section that teaches it, as a sentence names them.
     """
 
     title: str
@@ -45,41 +43,35 @@ class Explanation:
     section: str = ""
     when: str = ""
     candidates: tuple["Explanation", ...] = ()
+    reading: str = ""
 
     def __repr__(self) -> str:
         if self.candidates:
-            lines = [self.title, textwrap.fill(HOW_TO_CHOOSE, LINE_WIDTH)]
-            for one in self.candidates:
-                lines += ["", one.title, _paragraph("If:", f"{one.when}.")]
-                lines += [_paragraph("Fix:", one.fix), _paragraph("Read:", f"{one._lesson}.")]
-            return "\n".join(lines)
-        parts = [("Cause:", self.cause), ("Fix:", self.fix)]
-        parts += [("Or:", f"{title}.") for title in self.alternatives]
-        example = "" if self.cause == own_errors.CAUSE else ", and the error index for an example"
-        parts += [("Read:", f"{self._lesson}{example}.")]
-        heading = self.title if self.certain else f"Possibly: {self.title}"
-        return "\n".join([heading, *(_paragraph(label, text) for label, text in parts)])
-
-    @property
-    def _lesson(self) -> str:
-        return cite(self.chapter, self.section)
+            heading = f"{self.title}\n{textwrap.fill(HOW_TO_CHOOSE, 84)}"
+            return "\n\n".join([heading, *map(repr, self.candidates)])
+        first = ("Cause:", self.cause) if self.certain else ("Check:", self.when)
+        lines = [self.title]
+        for label, text in [first, ("Fix:", self.fix), ("Read:", f"{self.reading}.")]:
+            line = f"  {label:<7}{text}"
+            lines += textwrap.wrap(line, 84, subsequent_indent=" " * 9, break_on_hyphens=False)
+        return "\n".join(lines)
 
 
 def explain(error: BaseException | str) -> Explanation | None:
     """Look up an error that variable-length data can cause.
 
-    Give it the whole traceback if you have it: torch uses some messages for many mistakes, and
-    the frames and the failing line tell them apart. Such a message alone gets its candidates,
-    with no favourite. For an error that one of this package's helpers raised, you get the section
-    to read. Of chained errors, the last one is explained.
+    A message that only one mistake gives gets that mistake. Any other gets its candidates, with no
+    favourite, and a check to run for each. Give it the whole traceback if you have it, since the
+    library that raised the error can rule some out. Your own code is never taken as evidence. For
+    an error that one of this package's helpers raised, you get the section to read. Of chained
+    errors, the last one is explained.
 
     Args:
         error: An exception, or its text: the message alone, or a traceback as Python, Jupyter,
             pytest or ``torchrun`` prints it.
 
     Returns:
-        An ``Explanation``, or ``None`` if the error is not in the book's error index, or if its
-        message is a common one and its traceback shows no sign of sequences.
+        An ``Explanation``, or ``None`` if the error is not in the book's error index.
 
     Raises:
         TypeError: If ``error`` is neither an exception nor a string.
@@ -101,46 +93,26 @@ def explain(error: BaseException | str) -> Explanation | None:
             "Pass what `except Exception as error` caught, or the traceback as a string."
         )
     final = final_error(error)
-    if helpers := own_errors.refused_by(final.frames):
-        chapter, _, section = helpers.section
-        cause, fix = own_errors.CAUSE, own_errors.FIX
-        return Explanation(helpers.title, cause, fix, chapter, True, section=section)
-    match = best_match(final)
-    if match is None:
-        return None
-    if match.verdict == "undecided":
-        return _undecided(match.entries)
-    return _from_entry(match.entries[0], certain=match.verdict == "certain")
-
-
-def _from_entry(entry: Entry, certain: bool) -> Explanation:
-    cause = entry.cause if certain else f"{DOUBT}, but possibly {_in_lower_case(entry.cause)}"
-    chapter, _, section = entry.section
-    return Explanation(entry.title, cause, entry.fix, chapter, certain, (), section, entry.when)
-
-
-def _undecided(entries: tuple[Entry, ...]) -> Explanation:
-    titles = tuple(entry.title for entry in entries)
-    chapter, _, section = entries[0].section if len(entries) == 1 else SECTIONS["explain"]
-    return Explanation(
-        title=UNDECIDED,
-        cause=f"{DOUBT}, but possibly: {'. Or: '.join(titles)}.",
-        fix=" ".join(f"If {entry.when}: {_in_lower_case(entry.fix)}" for entry in entries),
-        chapter=chapter,
-        certain=False,
-        alternatives=titles,
-        section=section,
-        candidates=tuple(_from_entry(entry, certain=False) for entry in entries),
+    if helpers := own_errors.refused_by(final):
+        return _explained(helpers.title, own_errors.CAUSE, own_errors.FIX, helpers.sections, True)
+    hits, certain = match(final)
+    names = {entry.name for entry, _ in hits}
+    found = tuple(
+        _explained(entry.title, entry.cause, entry.fix, entry.sections, certain, entry.check)
+        for entry in entries()
+        if entry.name in names
     )
+    if certain or not found:
+        return found[0] if found else None
+    titles = tuple(one.title for one in found)
+    cause = f"Other mistakes give this message too, but possibly: {'. Or: '.join(titles)}."
+    fix = " ".join(f"{one.when} If so: {one.fix}" for one in found)
+    undecided = _explained(UNDECIDED, cause, fix, (SECTIONS["explain"],), False)
+    return replace(undecided, alternatives=titles, candidates=found)
 
 
-def _in_lower_case(sentence: str) -> str:
-    return sentence[0].lower() + sentence[1:]
-
-
-def _paragraph(label: str, text: str) -> str:
-    label = f"  {label:<7}"
-    indent = " " * len(label)
-    return textwrap.fill(
-        text, LINE_WIDTH, initial_indent=label, subsequent_indent=indent, break_on_hyphens=False
-    )
+def _explained(
+    title: str, cause: str, fix: str, sections: tuple[Section, ...], certain: bool, check: str = ""
+) -> Explanation:
+    (chapter, _, section), reading = sections[0], " and ".join(map(str, sections))
+    return Explanation(title, cause, fix, chapter, certain, (), section, check, (), reading)

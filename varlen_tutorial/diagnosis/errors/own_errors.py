@@ -8,20 +8,21 @@ import re
 from typing import NamedTuple
 
 from varlen_tutorial.contents import SECTIONS, Section
-from varlen_tutorial.diagnosis.errors.evidence import SIGNS
-from varlen_tutorial.diagnosis.errors.tracebacks import Frame
+from varlen_tutorial.diagnosis.errors.tracebacks import FinalError
 
 CAUSE = "The helper checks its arguments, and its message says what it found."
 FIX = "Do as the message says."
 RAISE = r"raise\w*\("
+# Code that only passes a call on.
+PLUMBING = r"packages/(?:torch|numpy)/|torch/(?:nn|utils)/|/lib/python[\d.]+/(?!\w+-packages)"
 
 
 class Helpers(NamedTuple):
     """Some of the package's helpers, and the section that teaches them."""
 
     subject: str
-    paths: str  # a regular expression, for what follows the package's folder
-    section_name: str
+    paths: str  # a regular expression, for the file within the package and then the message
+    section_names: str
 
     @property
     def title(self) -> str:
@@ -32,40 +33,40 @@ class Helpers(NamedTuple):
         return f"varlen_tutorial/(?:{self.paths})"
 
     @property
-    def section(self) -> Section:
-        return SECTIONS[self.section_name]
+    def sections(self) -> tuple[Section, ...]:
+        return tuple(SECTIONS[name] for name in self.section_names.split())
 
 
 # The first that fits counts, so a folder comes after its files.
 HELPERS = (
+    Helpers("batches under Trainer", "sequences/padding.*astrainertries", "trainer"),
     Helpers("pooling, a softmax or a loss", "sequences/(?:masked|loss)", "pooling"),
-    Helpers("packing or unpacking", "sequences/packing", "run-rnn"),
+    Helpers("packing or unpacking", "sequences/packing", "run-rnn silent-packing-traps"),
     Helpers("reordering", "sequences/ordering", "ordering-helpers"),
     Helpers("concatenating", "sequences/concatenating", "end-to-end"),
-    Helpers("padding or lengths", "sequences/", "padding-helpers"),
+    Helpers("padding or lengths", "sequences/", "padding-helpers padding-traps"),
     Helpers("attention with no padding", "attention/", "only-the-blocks"),
     Helpers("a fast RNN", "recurrent/fast", "fast-rnn"),
-    Helpers("an RNN or its state", "recurrent/", "run-rnn"),
+    Helpers("an RNN or its state", "recurrent/", "run-rnn silent-packing-traps"),
     Helpers("collating", "loading/collat", "collate-helper"),
     Helpers("a stream", "loading/stream", "streams"),
-    Helpers("bucketing", "loading/", "bucketing"),
-    Helpers("checking a model", "diagnosis/invariance/", "checker"),
+    Helpers("loading under a framework", "loading/.*accelerate", "accelerate trainer"),
+    Helpers("loading and resuming", "loading/l(?:oader|ightning)", "loader resuming"),
+    Helpers("bucketing", "loading/", "bucketing sampler-habits"),
+    Helpers("checking a model", "diagnosis/invariance/", "checker leave-a-test"),
     Helpers("explaining an error", "diagnosis/", "explain"),
 )
 
 
-def refused_by(frames: tuple[Frame, ...]) -> Helpers | None:
+def refused_by(error: FinalError) -> Helpers | None:
     """If the package itself raised the error, the helpers that the reader had called."""
-    if not frames or not _helpers_in(frames[-1]) or not re.search(RAISE, frames[-1].code):
-        return None
     called = None
-    for frame in reversed(frames):
-        helpers = _helpers_in(frame)
-        if not helpers and not re.search(SIGNS["plumbing"], frame.path):
+    for frame in reversed(error.frames):
+        place = f"{frame.path} {error.message}"
+        helpers = next((one for one in HELPERS if re.search(one.pattern, place)), None)
+        if not called and not (helpers and re.search(RAISE, frame.code)):
+            break
+        if not helpers and not re.search(PLUMBING, frame.path):
             break
         called = helpers or called
     return called
-
-
-def _helpers_in(frame: Frame) -> Helpers | None:
-    return next((helpers for helpers in HELPERS if re.search(helpers.pattern, frame.path)), None)

@@ -50,7 +50,7 @@ PATTERNS = {
     "numbered": r"^[ >-]*(?:$|\d+(?: |$))",
     "neighbour": r"^ *\d+(?: .*)?$",
     "error_name": (
-        r"(?:\wError|Exception|\.Unsupported) ?:"
+        r"(?:\wError|Exception|\.Unsupported|LimitHit) ?:"
         r"|^[\w.]{0,80}(?:Error|Exception|Interrupt|Exit) *$"
     ),
     "message_end": r"\n *(?:\n(?![\n ]{0,9}Explanation:)|[-=]{3})",

@@ -6,7 +6,7 @@ A wording is a library's own text with gaps in it:
 - a capital, such as ``{B}``, is a number that is the same wherever that capital stands;
 - ``{2H}`` is twice the ``{H}`` that follows it;
 - ``{a|b}`` is one of the choices;
-- ``{*}`` is any short stretch of text.
+- ``{*}`` is any short stretch of text, and ``{end}`` the end of the message.
 
 Wordings and messages are compared squashed, without case, spaces or most punctuation, so it
 does not matter where a terminal wrapped the line or whether a forum ate the backticks.
@@ -18,7 +18,7 @@ from functools import cached_property
 
 GAP = re.compile(r"\{([^}]*)\}")
 # Every repeat is bounded, so no message can make a search slow.
-FREE_GAPS = {"n": r"\d{1,20}", "few": r"\d", "many": r"\d{2,20}", "*": ".{0,60}?"}
+FREE_GAPS = {"n": r"\d{1,20}", "few": r"\d", "many": r"\d{2,20}", "*": ".{0,60}?", "end": "$"}
 NOT_COMPARED = re.compile(r"[^A-Za-z0-9()\[\],'-]+")
 
 
@@ -29,33 +29,13 @@ def squash(text: str) -> str:
 
 @dataclass(frozen=True)
 class Wording:
-    """Words that point to one entry of the catalogue, and what the traceback must show too.
-
-    The three conditions are regular expressions, for text in lower case and with no spaces.
-    """
+    """Words that point to one entry of the catalogue."""
 
     text: str
     certain: bool = False  # no other mistake gives these words
-    generic: bool = False  # they count only if the frames show some sign of sequences
-    inside: str = ""  # a file that the call went through
-    line: str = ""  # something in the failing line, or in its function's name
-    unless: str = ""  # something that is in neither
+    inside: str = ""  # a library's file that the call must go through, as a regular expression
     never_alone: bool = False  # so common that, with no frames, they suggest nothing
     reported: str = ""  # where others met them, if our tests cannot raise them
-
-    @property
-    def needs_frames(self) -> bool:
-        return bool(self.generic or self.inside or self.line)
-
-    @property
-    def weight(self) -> int:
-        """How strong the evidence is when the words and the conditions all fit."""
-        proof = self.certain and self.needs_frames
-        return 8 * proof + 4 * bool(self.inside) + 2 * bool(self.line) + (not self.generic)
-
-    @property
-    def doubled(self) -> bool:
-        return "{2H}" in self.text
 
     @cached_property
     def pattern(self) -> str:
@@ -72,7 +52,7 @@ class Wording:
 
     def is_in(self, message: str) -> bool:
         found = re.search(self.pattern, message)
-        return found is not None and (not self.doubled or int(found[1]) == 2 * int(found[2]))
+        return bool(found and ("{2H}" not in self.text or int(found[1]) == 2 * int(found[2])))
 
 
 def _literal(text: str) -> str:

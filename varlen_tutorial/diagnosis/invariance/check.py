@@ -13,20 +13,32 @@ from torch.nn.parameter import is_lazy
 from varlen_tutorial.diagnosis.invariance.comparing.reader import Reader
 from varlen_tutorial.diagnosis.invariance.comparing.tolerance import precision_of
 from varlen_tutorial.diagnosis.invariance.inputs.model import modules_of, signature_of
-from varlen_tutorial.diagnosis.invariance.inputs.rows import MOST_SAMPLES, spread_of
+from varlen_tutorial.diagnosis.invariance.inputs.rows import MOST_SAMPLES, Row, spread_of
 from varlen_tutorial.diagnosis.invariance.inputs.samples import Samples, read_samples
 from varlen_tutorial.diagnosis.invariance.probing.lineup import choose_rows
-from varlen_tutorial.diagnosis.invariance.probing.probes import Probes, describe_error, outputs_of
-from varlen_tutorial.diagnosis.invariance.probing.reach import reach_further
-from varlen_tutorial.diagnosis.invariance.probing.training import training_leaks
+from varlen_tutorial.diagnosis.invariance.probing.probes import (
+    MANY_ROWS,
+    Probes,
+    describe_error,
+    outputs_of,
+)
+from varlen_tutorial.diagnosis.invariance.probing.reach import Reach, reach_further
+from varlen_tutorial.diagnosis.invariance.probing.training import spoilt_gradients, training_leaks
 from varlen_tutorial.diagnosis.invariance.reporting.blind_spots import (
     blind_spots,
+    insensitivity,
+    not_checked,
     refusals,
     unjudgeable,
 )
-from varlen_tutorial.diagnosis.invariance.reporting.findings import leak_findings
+from varlen_tutorial.diagnosis.invariance.reporting.findings import (
+    gradient_findings,
+    history_findings,
+    leak_findings,
+)
 from varlen_tutorial.diagnosis.invariance.reporting.report import InvarianceReport
 from varlen_tutorial.diagnosis.invariance.running.caller import Caller
+from varlen_tutorial.diagnosis.invariance.running.lists import ListCaller
 from varlen_tutorial.diagnosis.invariance.running.state import (
     dormant_weights,
     uncompiled,
@@ -34,6 +46,7 @@ from varlen_tutorial.diagnosis.invariance.running.state import (
     woken,
 )
 from varlen_tutorial.diagnosis.invariance.running.trials import Trial
+from varlen_tutorial.sequences.limits import listed_rows
 
 _DORMANT = (
     "The weights as they are hide this, because some of them are still all zero, or nearly. It "
@@ -45,7 +58,8 @@ def check_batch_invariance(
     model: Callable[..., Any],
     samples: Iterable[Any],
     *,
-    side: Literal["right", "left"] = "right",
+    pads_itself: bool = False,
+    side: Literal["right", "left"] | None = None,
     padding_value: float | Sequence[float] | None = None,
     axes: str | Mapping[str, str] | None = None,
     tolerance: float | None = None,
@@ -54,12 +68,12 @@ def check_batch_invariance(
     """Check that a sequence gives the same result alone as in any batch.
 
     The model runs in eval mode while one thing changes at a time: the pad value, the padded width,
-    the neighbouring rows and the row order. Only real positions are compared. The padding is then
-    varied in training mode too, which finds a BatchNorm that counts it and a buffer that learns
-    from it. A model that passes is tried in a larger batch, and in a wider one if its table of
-    positions has room. Weights that are still about zero, and so could hide a leak, are tried with
-    larger values. Afterwards the modes, buffers, weights, gradients and random state are as they
-    were, even if the model raises.
+    the neighbouring rows, the row order and the batch before. Only real positions are compared. The
+    padding is then varied in training mode too, which finds a BatchNorm that counts it, a buffer
+    that learns from it and a gradient that it turns to NaN. A model that passes is tried in a
+    larger batch, in a wider one if its table of positions has room, and with larger values for
+    weights that are still about zero. Afterwards the modes, buffers, weights, gradients and random
+    state are as they were, even if the model raises.
 
     A model may need finite padding, a sorted batch, or a pad value that it looks for, as in
     ``ids != 0``: these get a note. One that is right only because its float padding is 0, such as
@@ -67,16 +81,21 @@ def check_batch_invariance(
 
     Args:
         model: A module or any other callable. It is called as ``model(data, lengths)``, with
-            batch-first data and lengths on the CPU. One that takes ``attention_mask``, as a
+            batch-first data and lengths on the CPU. If that second argument has "mask" in its name,
+            it gets a bool mask, True at real steps. One that takes ``attention_mask``, as a
             pretrained model does, gets a mask of 0 and 1 by that keyword instead. It may return
             tensors, arrays, numbers and ``PackedSequence`` objects, in tuples, lists, dicts or
             dataclasses.
         samples: A few unpadded sequences of floats or token ids, as tensors, arrays or lists. For
-            ``model(data1, lengths1, data2, lengths2)``, each sample is a tuple of sequences. For
+            ``model(data1, lengths1, data2, lengths2)``, each sample is a tuple of sequences. A
+            single number in it is passed in its place, as a ``(B,)`` tensor. For
             a model that takes ``attention_mask``, they may be what a tokenizer returns. CPU
             samples go to the model's device. Of more than 32, a spread of lengths is used.
-        side: Where the padding goes. With ``"left"``, the call is ``model(data, mask)``, with a
-            bool mask that is True at real steps.
+        pads_itself: ``model`` takes a list of samples of any kind, such as texts, and returns one
+            result for each: tensors, arrays, numbers or strings. Each sample alone is compared with
+            the same sample among the others, in several orders. Give samples of different sizes.
+        side: Where the padding goes: by default, where the samples' own mask has it, or else on the
+            right. On the left, the call is ``model(data, mask)``.
         padding_value: What your batches are padded with: one number, or one for each input. By
             default it is 0, or ``config.pad_token_id`` for a model that has one and gets a mask.
             In a dict, ``labels`` are padded with -100.
@@ -107,7 +126,7 @@ def check_batch_invariance(
     """
     if not callable(model) or isinstance(model, type):
         raise TypeError(f"model must be a module or a function, but it is {model!r:.60}.")
-    if side not in ("right", "left"):
+    if side not in ("right", "left", None):
         raise ValueError(f'side is {side!r}, but it must be "right" or "left".')
     if tolerance is not None and not (isinstance(tolerance, Real) and 0 <= tolerance < 1):
         raise ValueError(f"tolerance is {tolerance!r}, but it must be at least 0 and below 1.")
@@ -118,8 +137,18 @@ def check_batch_invariance(
     weights = [weight for module in modules for weight in module.parameters(recurse=False)]
     if any(map(is_lazy, weights)):
         raise ValueError("The model has lazy layers with no weights yet. Run it once first.")
-    given = read_samples(samples, signature_of(model), weights)
-    caller = Caller(model, modules, given, side, padding_value)
+    if pads_itself:
+        if side or padding_value is not None or axes:
+            raise ValueError("With pads_itself=True, side, padding_value and axes have no use.")
+        samples = [] if isinstance(samples, str | Mapping) else listed_rows(samples, "samples")
+        if len(samples) < 2:
+            raise ValueError("With pads_itself=True, samples must be a list of two or more.")
+        caller: Caller = ListCaller(model, modules, samples)
+        given, check_training = Samples([Row((), index) for index in range(len(samples))]), False
+    else:
+        given = read_samples(samples, signature_of(model), weights)
+        side = side or ("left" if given.is_left_padded else "right")
+        caller = Caller(model, modules, given, side, padding_value)
 
     def check(dormant: Sequence[nn.Parameter] = ()) -> InvarianceReport:
         with (
@@ -147,32 +176,40 @@ def _check(
     check_training: bool,
     far: bool,
 ) -> InvarianceReport:
-    rows, refused, spare = choose_rows(caller, spread_of(samples.rows))
+    rows, pads = spread_of(samples.rows), not isinstance(caller, ListCaller)
+    rows, refused, spare = choose_rows(caller, rows) if pads else (rows, {}, 0)
     unchecked = list(refusals(refused))
     if not rows:
         return InvarianceReport(tuple(unchecked))
-    caller.epsilon = precision_of(caller, Trial(rows))
+    # What a function of lists gives as Python's floats was probably float32 before.
+    caller.epsilon = max(precision_of(caller, Trial(rows)), 0 if pads else 2**-23)
     reader = Reader(caller, rows, caller.side, axes)
     probes = Probes(caller, reader, Trial(rows), relative)
 
-    leaks = probes.all_leaks()
+    leaks = probes.all_leaks() if pads else probes.company()
     unchecked += unjudgeable(probes, outputs_of(leaks))
     unjudged = {finding.output for finding in unchecked}
     leaks = [leak for leak in leaks if leak.difference.output not in unjudged]
     clean = [name for name in reader.layouts if name not in outputs_of(leaks) | unjudged]
-    unchecked += blind_spots(probes, clean)
+    unchecked += blind_spots(probes, clean) if pads else []
+    if len(clean) == len(reader.layouts) and not reader.unreadable:
+        unchecked += insensitivity(probes)
 
+    others = list(history_findings(probes, clean))
     if check_training and clean and caller.modules:
+        others += gradient_findings([] if leaks else spoilt_gradients(probes))
         try:
             leaks += training_leaks(probes, clean)
         except Exception as error:
-            probes.notes.append(f"Training mode was not probed. It raised {describe_error(error)}")
-    reach = reach_further(probes, spare, clean if far and not leaks else [])
+            message = f"Training mode was not probed. It raised {describe_error(error)}"
+            unchecked.append(not_checked(message, "Mend that, or pass check_training=False."))
+    further = clean if far and not leaks else []
+    reach = reach_further(probes, spare, further) if pads else Reach([], MANY_ROWS, 0)
 
     if len(samples.rows) > MOST_SAMPLES:
         probes.notes.append(f"{MOST_SAMPLES} of the {len(samples.rows)} samples were used.")
     if samples.left_out:
         probes.notes.append(f"The model was not given the samples' {', '.join(samples.left_out)}.")
-    findings = (*leak_findings(leaks + reach.leaks, probes), *unchecked)
+    findings = (*leak_findings(leaks + reach.leaks, probes), *others, *unchecked)
     outputs = tuple(reader.layouts)
     return InvarianceReport(findings, tuple(probes.notes), outputs, reach.rows, reach.steps)

@@ -58,6 +58,8 @@ class Reader:
             elif value is not None:
                 alone = [self.alone(row).get(name) for row in rows]
                 self.layouts[name] = find_layout(value, grown.get(name), alone)
+                if not rows[0].inputs:  # a function that pads by itself must also unpad
+                    self.layouts[name] = Layout("ragged list")
         if side == "left":
             self._find_fronts(batch)
         self._find_awkward_time_axes(self._cut(batch, Trial(rows)))

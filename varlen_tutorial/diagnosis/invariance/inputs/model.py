@@ -25,6 +25,15 @@ class Signature(NamedTuple):
     def accepts(self, name: str) -> bool:
         return name in self.names or self.takes_keywords
 
+    def wants_mask(self, position: int) -> bool:
+        name = "".join(self.names[position : position + 1]).lower()
+        if "mask" in name and "pad" in name:
+            raise TypeError(
+                f"{name} may be True at the padding or at real steps. Say which, with a function "
+                "such as lambda data, mask: model(data, ~mask). Our mask is True at real steps."
+            )
+        return "mask" in name
+
     @property
     def wants_attention_mask(self) -> bool:
         """False for ``forward(data, lengths, attention_mask=None)``, which wants its lengths."""

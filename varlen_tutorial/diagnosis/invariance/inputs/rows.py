@@ -32,7 +32,8 @@ class Row:
         steps = " and ".join(
             map(str, self.lengths if len({*self.lengths}) > 1 else self.lengths[:1])
         )
-        return f"sample {self.sample} ({self.made}{steps} {'step' if steps == '1' else 'steps'})"
+        size = f" ({self.made}{steps} {'step' if steps == '1' else 'steps'})" if steps else ""
+        return f"sample {self.sample}{size}"
 
 
 def longest_first(rows: Iterable[Row]) -> tuple[Row, ...]:

@@ -1,7 +1,8 @@
 """Reading the caller's samples: sequences, tuples of sequences, or a tokenizer's dicts."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from numbers import Number
 from typing import Any
 
 import numpy as np
@@ -23,10 +24,14 @@ class Samples:
     """For dicts, the key of each input."""
     left_out: tuple[str, ...] = ()
     """Their other keys."""
+    numbers: dict[Any, Tensor] = field(default_factory=dict)
+    """The fields that hold one number for each sample, by their key or their place in a tuple."""
+    is_left_padded: bool = False
 
 
 def read_samples(samples: Any, signature: Signature, weights: Sequence[nn.Parameter]) -> Samples:
     """Check the samples and turn them into rows that suit the model."""
+    masks = list(samples.mask) if isinstance(samples, Masked) else []
     if isinstance(samples, Padded | Masked):
         samples = unpad(*samples)
     if isinstance(samples, Mapping) and signature.accepts("attention_mask"):
@@ -38,11 +43,23 @@ def read_samples(samples: Any, signature: Signature, weights: Sequence[nn.Parame
         raise ValueError("samples is empty. Give a few unpadded sequences that the model accepts.")
 
     keys = left_out = tuple[str, ...]()
+    fields = dict(enumerate(samples[0])) if _has_several_inputs(samples[0]) else {}
     if isinstance(samples[0], Mapping):
         keys = _keys_to_pass(samples[0], signature)
-        left_out = tuple(k for k in samples[0] if k not in keys and "attention_mask" not in k)
-        samples = _as_tuples(samples, keys)
-    given = [sample if _has_several_inputs(sample) else (sample,) for sample in samples]
+        samples = [row for index, x in enumerate(samples) for row in _rows_in(x, index, keys)]
+        fields = {key: value for key, value in samples[0].items() if key in signature.names}
+        masks = [sample.get("attention_mask", []) for sample in samples]
+    numbers = {
+        place: _read_input([[sample[place] for sample in samples]], weights)[0]
+        for place, value in fields.items()
+        if isinstance(value, Number) or getattr(value, "ndim", None) == 0
+    }
+    if keys:
+        left_out = tuple(k for k in samples[0] if k not in (*keys, *numbers, mask_key(k)))
+        given = [[_real_steps(x[key], x.get(mask_key(key))) for key in keys] for x in samples]
+    else:
+        tuples = (sample if _has_several_inputs(sample) else (sample,) for sample in samples)
+        given = [[x for place, x in enumerate(sample) if place not in numbers] for sample in tuples]
     for index, sample in enumerate(given):
         if len(sample) != len(given[0]):
             raise ValueError(
@@ -51,7 +68,8 @@ def read_samples(samples: Any, signature: Signature, weights: Sequence[nn.Parame
             )
     columns = [_read_input(column, weights) for column in zip(*given, strict=True)]
     rows = [Row(inputs, index) for index, inputs in enumerate(zip(*columns, strict=True))]
-    return Samples(rows, keys, left_out)
+    is_left_padded = any(len(mask) and not mask[0] and any(mask) for mask in masks)
+    return Samples(rows, keys, left_out, numbers, is_left_padded)
 
 
 def _unbatched(batch: Mapping[str, Any]) -> list[dict[str, Any]]:
@@ -67,7 +85,8 @@ def _keys_to_pass(sample: Mapping[str, Any], signature: Signature) -> tuple[str,
     if not signature.accepts("attention_mask"):
         raise TypeError(
             "samples[0] is a dict, but the model takes no attention_mask. Give it the sequences "
-            "themselves, or give a function: lambda input_ids, attention_mask: model(...)."
+            "themselves, or give a function: lambda input_ids, attention_mask: model(...). For a "
+            "function that takes a list of samples, pass pads_itself=True."
         )
     keys = [
         key
@@ -85,17 +104,12 @@ def _keys_to_pass(sample: Mapping[str, Any], signature: Signature) -> tuple[str,
     return first, *(key for key in keys if key != first and (takes_any or key in signature.names))
 
 
-def _as_tuples(samples: Iterable[Any], keys: tuple[str, ...]) -> list[tuple[Any, ...]]:
-    """Each dict's sequences, without any padding that the tokenizer has added."""
-    tuples = []
-    for index, sample in enumerate(samples):
-        if missing := [key for key in keys if not isinstance(sample, Mapping) or key not in sample]:
-            raise ValueError(f"samples[{index}] has no {missing[0]!r}, but samples[0] has.")
-        # With return_tensors="pt", even one text comes as a batch.
-        is_batch = any(map(_is_sequence, sample.get("attention_mask", [])[:1]))
-        for row in _unbatched(sample) if is_batch else [sample]:
-            tuples.append(tuple(_real_steps(row[key], row.get(mask_key(key))) for key in keys))
-    return tuples
+def _rows_in(sample: Any, index: int, keys: tuple[str, ...]) -> list[Any]:
+    """With ``return_tensors="pt"``, even one text comes as a batch."""
+    if missing := [key for key in keys if not isinstance(sample, Mapping) or key not in sample]:
+        raise ValueError(f"samples[{index}] has no {missing[0]!r}, but samples[0] has.")
+    is_batch = any(map(_is_sequence, sample.get("attention_mask", [])[:1]))
+    return _unbatched(sample) if is_batch else [sample]
 
 
 def mask_key(key: str) -> str:
@@ -124,8 +138,8 @@ def _read_input(sequences: Sequence[Any], weights: Sequence[nn.Parameter]) -> li
     except (TypeError, ValueError) as error:
         cause = str(error).replace("sequences[", "samples[").partition(". ")[0].rstrip(".")
         raise type(error)(
-            f"{cause}. A sample is one unpadded sequence of numbers, or a tuple of such sequences, "
-            "with no label. Samples differ on their first axis only."
+            f"{cause}. A sample is one unpadded sequence of numbers, or a tuple of such sequences "
+            "and single numbers. Samples differ on their first axis only."
         ) from None
     if not len(tokens):
         raise ValueError("Every sample is empty in one input. Give at least one with some steps.")

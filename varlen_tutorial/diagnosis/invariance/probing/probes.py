@@ -17,6 +17,7 @@ from varlen_tutorial.diagnosis.invariance.inputs.rows import longest_first
 from varlen_tutorial.diagnosis.invariance.running.caller import Caller
 from varlen_tutorial.diagnosis.invariance.running.trials import Change, Filling, Trial, widths_of
 
+MANY_ROWS = 64
 _TOO_WIDE = (
     "The model refused a batch that is wider than its longest row, so only longer rows could widen "
     "it. Take widths from data.shape[1], and unpack with total_length "
@@ -32,6 +33,8 @@ class Leak:
     difference: Difference
     before: Trial
     after: Trial
+    culprit: Any = None
+    """The module, if the experiment itself names it."""
 
 
 class Probes:
@@ -92,6 +95,15 @@ class Probes:
                 )
             pad_value += leaks
         return pad_value + width + neighbours + order
+
+    def company(self) -> list[Leak]:
+        """For a function that pads by itself: each sample alone, and among others."""
+        rows = self.batch.rows
+        crowd = Trial(rows * math.ceil(MANY_ROWS / len(rows)))  # more than one batch of its own
+        for batch in (self.batch, Trial(rows[1:] + rows[:1]), Trial(rows[::-1]), crowd):
+            if leaks := [x for r in rows for x in self.compare(Change.COMPANY, Trial((r,)), batch)]:
+                break
+        return leaks
 
     def pad_value(self, index: int) -> list[Leak]:
         note = f"The model refused other pad values for {self.caller.input_name(index)}."
@@ -188,10 +200,7 @@ class Probes:
             if not row.made and any((step == value).all() for step in row.inputs[index].cpu())
         ]
         if not holders:
-            return [
-                f"{start} That keeps the rule as long as you pad with it, and no real step "
-                "equals it."
-            ]
+            return [f"{start} That keeps the rule as long as no real step equals it."]
         return [
             f"{start} Some real steps equal it, as in sample {min(holders)}, and it takes those "
             "for padding. Use the lengths or the mask, or pad with a value that nothing else has."

@@ -9,10 +9,10 @@ from itertools import cycle, islice
 from typing import NamedTuple
 
 from varlen_tutorial.diagnosis.invariance.inputs.rows import fullest, lengthened, longest_first
-from varlen_tutorial.diagnosis.invariance.probing.probes import Leak, Probes
+from varlen_tutorial.diagnosis.invariance.probing.probes import MANY_ROWS, Leak, Probes
 from varlen_tutorial.diagnosis.invariance.running.trials import Change, Trial, widths_of
 
-WIDE, MANY_ROWS, MANY_STEPS = 128, 64, 1024
+WIDE, MANY_STEPS = 128, 1024
 SLACK = 16
 """Longer sums round more, and these leaks are not faint, so the tolerance is so much wider."""
 

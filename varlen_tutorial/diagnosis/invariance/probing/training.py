@@ -5,17 +5,23 @@ the padding changes. Dropout draws a new mask whenever a shape changes, even fro
 state, so the modules that draw random numbers stay in eval mode while the width is varied.
 """
 
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+import math
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from copy import copy
 from dataclasses import replace
 from typing import Any
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
+from torch.nn.utils.rnn import PackedSequence
 
-from varlen_tutorial.diagnosis.invariance.probing.probes import Leak, Probes
+from varlen_tutorial.diagnosis.invariance.comparing.layouts import Layout
+from varlen_tutorial.diagnosis.invariance.comparing.outputs import walk
+from varlen_tutorial.diagnosis.invariance.comparing.tolerance import Difference
+from varlen_tutorial.diagnosis.invariance.probing.probes import Leak, Probes, describe_error
 from varlen_tutorial.diagnosis.invariance.running.caller import Caller
 from varlen_tutorial.diagnosis.invariance.running.state import RandomState
 from varlen_tutorial.diagnosis.invariance.running.trials import Change, Trial, widths_of
@@ -23,17 +29,59 @@ from varlen_tutorial.diagnosis.invariance.running.trials import Change, Trial, w
 
 def training_leaks(evaluated: Probes, outputs: list[str]) -> list[Leak]:
     """The leaks that only training shows in ``outputs``. Adds to the notes of ``evaluated``."""
-    caller, notes = evaluated.caller, evaluated.notes
-    inputs = sorted(set(range(len(caller.padding_values))) - evaluated.markers)
+    try:
+        return _leaks_in(replace(evaluated.batch, training=True), evaluated, outputs)
+    except Exception as error:  # its forward may want targets in training, but its layers do not
+        evaluated.notes.append(
+            "Its layers were probed in training mode, but its own code was not probed. It raised "
+            + describe_error(error)
+        )
+    parents = frozenset(module for module in evaluated.caller.modules if [*module.children()])
+    return _leaks_in(replace(evaluated.batch, training=True, silenced=parents), evaluated, outputs)
 
-    def probes_for(batch: Trial) -> Probes:
-        return Probes(caller, evaluated.reader, batch, evaluated.relative)
+
+def spoilt_gradients(probes: Probes) -> list[str]:
+    """The weights whose gradient is finite for each row alone, and not for the padded batch."""
+    caller = probes.caller
+    weights = {
+        weight: f"{name}.{own}".lstrip(".")
+        for module, name in caller.modules.items()
+        for own, weight in module.named_parameters(recurse=False)
+        if weight.requires_grad
+    }
+
+    def spoilt(trial: Trial) -> set[str]:
+        with torch.backends.cudnn.flags(enabled=False):  # its RNNs have no backward in eval mode
+            items = (item for _, item in walk(caller(trial, with_grad=True)))
+            outputs = [x.data if isinstance(x, PackedSequence) else x for x in items]
+            outputs = [x for x in outputs if isinstance(x, Tensor) and x.requires_grad]
+            # A masked loss sends zeros to the padding, and zero times inf is NaN.
+            zeros = [torch.zeros_like(output) for output in outputs]
+            slopes = torch.autograd.grad(outputs, [*weights], zeros, allow_unused=True)
+        found = zip(weights.values(), slopes, strict=True)
+        return {name for name, x in found if x is not None and not x.to_dense().isfinite().all()}
+
+    with suppress(RuntimeError):  # nothing that it returns has a gradient
+        names = spoilt(probes.batch) if weights else set()
+        for row in probes.batch.rows:
+            names -= spoilt(Trial((row,))) if names else names
+        return [name for name in weights.values() if name in names]
+    return []
+
+
+def _leaks_in(noisy: Trial, evaluated: Probes, outputs: list[str]) -> list[Leak]:
+    caller, notes, reader = evaluated.caller, evaluated.notes, copy(evaluated.reader)
+    inputs = sorted(set(range(len(caller.padding_values))) - evaluated.markers)
+    values = reader.values(noisy)
+    losses = [name for name, x in values.items() if isinstance(x, Tensor) and x.numel() == 1]
+    reader.layouts = reader.layouts | dict.fromkeys(losses, Layout("total"))
+    outputs = outputs + [name for name in losses if name not in evaluated.reader.layouts]
 
     def pad_value(probes: Probes) -> list[Leak]:
         return [leak for index in inputs for leak in probes.pad_value(index)]
 
-    noisy = replace(evaluated.batch, training=True)
-    quiet = probes_for(replace(noisy, silenced=_random_modules(caller, noisy)))
+    silent = replace(noisy, silenced=noisy.silenced | _random_modules(caller, noisy))
+    quiet = Probes(caller, reader, silent, evaluated.relative)
     reshaped = {name for (name, _), values in quiet.tolerance.reference.items() if values is None}
     skipped = reshaped | quiet.unrepeatable(twice=False)
     notes += [
@@ -42,12 +90,11 @@ def training_leaks(evaluated: Probes, outputs: list[str]) -> list[Leak]:
         if name in skipped
     ]
 
-    def wanted(leaks: list[Leak]) -> list[Leak]:
+    def wanted(leaks: list[Leak], skipped: set[str] = skipped) -> list[Leak]:
         return [leak for leak in leaks if leak.difference.output in set(outputs) - skipped]
 
     leaks, widenings = pad_value(quiet), []
     caller(quiet.batch)
-    learns = bool(caller.restless) or caller.start.has_changed()
     if caller.start.random.has_moved():
         notes.append("The width was not varied in training mode, where it moves random numbers.")
     elif evaluated.can_widen:
@@ -55,9 +102,9 @@ def training_leaks(evaluated: Probes, outputs: list[str]) -> list[Leak]:
     leaks += [leak for pair in widenings for leak in quiet.attempt(Change.WIDTH, *pair)]
     return (
         wanted(leaks)
-        or wanted(_counted_padding(quiet, caller))
-        or wanted(pad_value(probes_for(noisy)) if quiet.batch.silenced else [])
-        or wanted(_learnt_padding(evaluated, quiet.batch, inputs, widenings[-1:]) if learns else [])
+        or _counted_padding(silent, caller, outputs)
+        or wanted(pad_value(Probes(caller, reader, noisy, evaluated.relative)))
+        or wanted(_learnt(evaluated, silent, inputs, widenings), skipped=set())
     )
 
 
@@ -73,7 +120,7 @@ def _widenings(batch: Trial) -> Iterator[tuple[Trial, Trial]]:
                 yield replace(batch, rows=rows), replace(batch, rows=rows, widths=widths)
 
 
-def _learnt_padding(
+def _learnt(
     evaluated: Probes, step: Trial, inputs: list[int], widenings: list[tuple[Trial, Trial]]
 ) -> list[Leak]:
     """Make one training call, and see whether its padding still matters in eval mode after it.
@@ -89,7 +136,7 @@ def _learnt_padding(
         difference.output
         for difference in evaluated.tolerance.differences(twice[0], twice[1], noise={})
     }
-    pairs = [(Change.LEARNT_WIDTH, *pair) for pair in widenings]
+    pairs = [(Change.LEARNT_WIDTH, *pair) for pair in widenings[-1:]]
     pairs += [(Change.LEARNT_VALUE, step, replace(step, filling=(i, "real steps"))) for i in inputs]
     return [
         leak
@@ -123,50 +170,25 @@ def _random_modules(caller: Caller, trial: Trial) -> frozenset[nn.Module]:
     return frozenset(found)
 
 
-def _counted_padding(probes: Probes, caller: Caller) -> list[Leak]:
+def _counted_padding(batch: Trial, caller: Caller, outputs: list[str]) -> list[Leak]:
     """Look for a BatchNorm that sees more positions in the batch than in its rows one by one.
 
     After ``pad_packed_sequence`` neither the pad value nor the width makes any difference, and yet
-    the zeros that it wrote are counted. The damage is measured against statistics without them.
+    the zeros that it wrote are counted.
     """
-    norms = [
-        module
-        for module in caller.modules
-        # A subclass with its own forward may well leave the padding out.
-        if isinstance(module, _BatchNorm) and type(module).forward is _BatchNorm.forward
-    ]
-    if not norms:
-        return []
-    together = _positions_seen(norms, caller, [Trial(probes.batch.rows)])
-    alone = _positions_seen(norms, caller, [Trial((row,)) for row in probes.batch.rows])
-    for norm, real in alone.items():
-        if len(together.get(norm, ())) > len(real):
-            mended = replace(probes.batch, hooks=((norm, _normalise_by(real)),))
-            if leaks := probes.attempt(Change.COUNTED, mended, probes.batch):
-                return leaks
-    return []
+    # The model may keep one frozen, and a subclass with its own forward may leave the padding out.
+    norms = {m for m in caller.modules if isinstance(m, _BatchNorm) and m.training}
+    norms = {norm for norm in norms if type(norm).forward is _BatchNorm.forward}
 
+    def positions(*trials: Trial) -> Counter[nn.Module]:
+        def count(module: nn.Module, args: Any, output: Any) -> None:
+            seen[module] += output[:, 0].numel() if module in norms else 0
 
-def _positions_seen(
-    norms: Sequence[nn.Module], caller: Caller, trials: list[Trial]
-) -> dict[nn.Module, Tensor]:
-    """Everything that each norm is given, as ``(positions, channels)``."""
-    seen = defaultdict(list)
+        seen: Counter[nn.Module] = Counter()
+        for trial in trials if norms else ():
+            caller(trial, caller.watching(lambda *_: None, count))
+        return seen
 
-    def record(norm: nn.Module, args: Any, output: Tensor) -> None:
-        seen[norm].append(args[0].movedim(1, -1).flatten(0, -2).clone())
-
-    for trial in trials:
-        caller(replace(trial, hooks=tuple((norm, record) for norm in norms)))
-    return {norm: torch.cat(parts) for norm, parts in seen.items()}
-
-
-def _normalise_by(real: Tensor) -> Callable[..., Tensor]:
-    def hook(norm: Any, args: Any, output: Tensor) -> Tensor:
-        if not norm.training:  # the model keeps it frozen
-            return output
-        dtype = real.dtype if norm.weight is None else norm.weight.dtype
-        variance, mean = torch.var_mean(real.to(dtype), dim=0, correction=0)
-        return F.batch_norm(args[0], mean, variance, norm.weight, norm.bias, eps=norm.eps)
-
-    return hook
+    extra = positions(Trial(batch.rows)) - positions(*(Trial((row,)) for row in batch.rows))
+    unmeasured = Difference(outputs[0], None, math.inf)
+    return [Leak(Change.COUNTED, unmeasured, batch, batch, norm) for norm in extra]

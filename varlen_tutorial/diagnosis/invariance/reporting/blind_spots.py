@@ -3,11 +3,15 @@
 import math
 from collections.abc import Iterator
 
+import torch
+
 from varlen_tutorial.contents import SECTIONS
 from varlen_tutorial.diagnosis.errors import explain
 from varlen_tutorial.diagnosis.invariance.inputs.rows import Row
 from varlen_tutorial.diagnosis.invariance.probing.probes import Probes
 from varlen_tutorial.diagnosis.invariance.reporting.report import Finding
+from varlen_tutorial.diagnosis.invariance.running.rounding import Scores
+from varlen_tutorial.diagnosis.invariance.running.trials import Trial
 
 _UNREPEATABLE = (
     "Start every call from a fresh state, and draw no random numbers in eval mode: F.dropout "
@@ -41,17 +45,13 @@ def refusals(refused: dict[Row, str]) -> Iterator[Finding]:
     """The samples that have no result alone to compare with."""
     for row, why in refused.items():
         known = explain(why)
-        fix = (
-            f"{known.cause} {known.fix}".replace("`", "")
-            if known and not known.candidates
-            else _ALONE
-        )
+        fix = f"{known.cause} {known.fix}".replace("`", "") if known and known.certain else _ALONE
         yield not_checked(f"{str(row).capitalize()} cannot run alone: it {why}", fix, row=row)
 
 
 def unjudgeable(probes: Probes, differing: set[str]) -> Iterator[Finding]:
     """The outputs in which a difference need not be a leak."""
-    unrepeatable = probes.unrepeatable(twice=True)
+    unrepeatable, reader = probes.unrepeatable(twice=True), probes.reader
     for name in probes.reader.unreadable:
         yield not_checked(f"{name} is not made of numbers.", "Return its tensors instead.", name)
     for name, layout in probes.reader.layouts.items():
@@ -61,6 +61,9 @@ def unjudgeable(probes: Probes, differing: set[str]) -> Iterator[Finding]:
         elif layout.doubt and name in differing:
             message = f"{name} {layout.doubt}, so its real positions cannot be picked out."
             yield not_checked(message, _DOUBTFUL, name)
+        elif name in differing and probes.caller.epsilon > 1e-4 and not reader.is_floating(name):
+            message = f"{name} changes with the batch, but in half precision rounding can do that."
+            yield not_checked(message, _SENSITIVE, name)
 
 
 def blind_spots(probes: Probes, clean: list[str]) -> Iterator[Finding]:
@@ -99,11 +102,9 @@ def blind_spots(probes: Probes, clean: list[str]) -> Iterator[Finding]:
         if layout.time_axes and not layout.declared:
             notes.append(f"{name} has padding of its own, and was compared up to each length.")
 
-    if len(clean) == len(probes.reader.layouts) and not probes.reader.unreadable:
-        yield from _sameness(probes)
 
-
-def _sameness(probes: Probes) -> Iterator[Finding]:
+def insensitivity(probes: Probes) -> Iterator[Finding]:
+    """Why all the outputs together might be too blunt to show a leak."""
     reader = probes.reader
     per_row = [name for name, x in reader.layouts.items() if x.has_rows]
     # Lengths that are handed back differ too, so integers count only if there is nothing else.
@@ -111,5 +112,23 @@ def _sameness(probes: Probes) -> Iterator[Finding]:
     if not any(map(reader.differs_between_rows, floats or per_row)):
         message = "The model returns nothing that differs from row to row, so no leak could show."
         yield not_checked(message, _CONSTANT)
+    elif not floats and not _scores_agree(probes):
+        message = "Only classes or text were compared, and the scores behind them may differ."
+        yield not_checked(message, _CONSTANT)
     elif not floats:
-        probes.notes.append("Only integers were compared. Scores would show smaller leaks.")
+        probes.notes.append("Only classes or text were compared. Scores would show smaller leaks.")
+
+
+def _scores_agree(probes: Probes) -> bool:
+    """Whether each score that a row's answer rests on alone turns up somewhere in the batch."""
+    probes.caller(probes.batch, together := Scores())
+    if not len(known := together.values.sort().values):  # then none must be hidden from us
+        return not any([*module.parameters()] for module in probes.caller.modules)
+    for row in probes.batch.rows:
+        probes.caller(Trial((row,)), alone := Scores())
+        above = torch.searchsorted(known, alone.values).clamp(max=len(known) - 1)
+        gaps = (known[torch.stack([above, above - 1])] - alone.values).abs().amin(0)
+        scale = alone.values.abs() + alone.values.abs().nanmedian()
+        if (gaps > scale * (probes.relative or probes.caller.epsilon ** (2 / 3))).any():
+            return False
+    return True

@@ -24,8 +24,8 @@ class Fault:
     place: Place
     kind: str = ""
     """What is computed there, if it is known: a kind of function, "rnn" or "positions"."""
-    joined: bool = False
-    """Whether it combines the steps of rows that lie end to end."""
+    sorts: bool = False
+    """Whether the model sorts anything."""
 
 
 class Locator:
@@ -73,38 +73,33 @@ class Locator:
         }
         relevant = trace.fed_into(leak.difference.output, stop_at=mended)
         names = [name for name in trace.events if name in relevant and name in reader.layouts]
-        fault = _first_fault(trace, reader, names, wrong - moved, right, leak.change)
+        fault = _first_fault(trace, reader, names, wrong - moved, leak.change)
         is_uncertain = fault and wrong & moved & relevant
         return replace(fault, place=Place(fault.place.module)) if fault and is_uncertain else fault
 
 
 def _first_fault(
-    trace: Trace, reader: Reader, names: list[str], wrong: set[str], right: set[str], change: Change
+    trace: Trace, reader: Reader, names: list[str], wrong: set[str], change: Change
 ) -> Fault | None:
     positions = []  # wrong values that follow the steps, whatever the rows hold
-    joined = combined = False  # what has happened since the last value that was right
     for name in names:
         event, layout = trace.events[name], reader.layouts[name]
         module = event.place.module
-        could_be_table = event.kind in ("", "witness") and change is not Change.OTHER_VALUES
+        kind = "rnn" if isinstance(module, nn.RNNBase) else event.kind
+        kind = "attention" if isinstance(module, nn.MultiheadAttention) else kind
+        could_be_table = kind in ("", "witness") and change is not Change.OTHER_VALUES
         if not layout.has_rows or (could_be_table and not reader.differs_between_rows(name)):
             positions += [event] if name in wrong and event.place.before is None else []
             continue
-        kind = "rnn" if isinstance(module, nn.RNNBase) else event.kind
-        kind = "attention" if isinstance(module, nn.MultiheadAttention) else kind
-        if name in right and not layout.doubt:
-            joined = combined = False
-        elif kind not in ("", "witness", "norm"):
-            combined = True
-        joined |= layout.kind == "joined"
-        if kind == "witness" and layout.kind == "joined":  # no module may see these rows again
-            kind = ""
         if name not in wrong or layout.doubt or kind == "witness":
             continue
         if kind == "softmax":  # attention has an axis of queries as well as one of keys
-            kind = "attention" if len(reader.varying_axes(name)) > 1 else ""
+            kind = "attention" if len(reader.varying_axes(name)) > 1 else "pooling"
         table = next((x for x in reversed(positions) if x.receiver is module), None)
         if table and not kind:
-            return Fault(table.place, "positions", joined)
-        return Fault(event.place, kind, joined and combined)
+            ignored = " ignored" if trace.given_positions[:1] == [True] else ""
+            return Fault(table.place, f"positions{ignored}")
+        if not kind and not reader.varying_axes(name):  # the steps have just become one value
+            kind = "pooling"
+        return Fault(event.place, kind, trace.sorts)
     return None

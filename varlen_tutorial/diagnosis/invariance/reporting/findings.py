@@ -3,16 +3,23 @@
 import math
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
+from typing import Any
 
 from torch import nn
 
 from varlen_tutorial.contents import SECTIONS
-from varlen_tutorial.diagnosis.invariance.probing.probes import Leak, Probes, worst_of_each
+from varlen_tutorial.diagnosis.invariance.probing.probes import (
+    Leak,
+    Probes,
+    describe_error,
+    worst_of_each,
+)
 from varlen_tutorial.diagnosis.invariance.reporting.faults import Fault, Locator
-from varlen_tutorial.diagnosis.invariance.reporting.fixes import likely_fix
+from varlen_tutorial.diagnosis.invariance.reporting.fixes import FIXES, likely_fix
 from varlen_tutorial.diagnosis.invariance.reporting.report import Finding
 from varlen_tutorial.diagnosis.invariance.reporting.tracing import Place
-from varlen_tutorial.diagnosis.invariance.running.trials import Change
+from varlen_tutorial.diagnosis.invariance.running.trials import Change, Trial
 
 MOST_TRACED_OUTPUTS = 4
 
@@ -22,32 +29,58 @@ def leak_findings(leaks: list[Leak], probes: Probes) -> Iterator[Finding]:
     caller = probes.caller
     leaks, locator = worst_of_each(leaks), Locator(caller, probes.batch.rows)
     outputs = list(dict.fromkeys(leak.difference.output for leak in leaks))
-    has_attention = any(isinstance(module, nn.MultiheadAttention) for module in caller.modules)
+    traced = MOST_TRACED_OUTPUTS if probes.batch.rows[0].inputs else 0
     for count, output in enumerate(outputs):
         own = {leak.change: leak for leak in leaks if leak.difference.output == output}
-        has_nan = any(math.isnan(leak.difference.size) for leak in own.values())
-        faults = _faults(own, locator, probes.markers) if count < MOST_TRACED_OUTPUTS else {}
+        faults = _faults(own, locator, probes.markers) if count < traced else {}
         for leak in own.values():
             fault = faults.get(leak.change)
             place = fault.place if fault and caller.modules else None
             module = place.module if place else None
-            section, fix = likely_fix(
-                leak.change, own, fault, caller.side, has_nan and has_attention
-            )
-            row = leak.difference.row
-            yield Finding(
-                cause=leak.change.cause,
-                message=_message(leak),
-                fix=fix,
-                chapter=SECTIONS[section].chapter,
-                section=SECTIONS[section].title,
+            # On the left, a right mask can leave a query with no key, and so give NaN.
+            row, is_nan = leak.difference.row, math.isnan(leak.difference.size)
+            yield _finding(
+                leak.change.cause,
+                _message(leak),
+                likely_fix(
+                    leak.change,
+                    own,
+                    None if is_nan and caller.side == "left" else fault,
+                    caller.side,
+                ),
                 output=output,
                 row=row.sample if row else None,
-                difference=leak.difference.size,
+                difference=None if leak.culprit else leak.difference.size,
                 module=None if module is None else caller.modules[module] or type(module).__name__,
                 place=_describe(place, caller.modules) if place else None,
                 training=(leak.after.first or leak.after).training,
             )
+
+
+def gradient_findings(weights: list[str]) -> Iterator[Finding]:
+    if weights:
+        named = ", ".join(weights[-3:]) + (" and others" if len(weights) > 3 else "")
+        message = f"The gradient of {named} is NaN in a padded batch, and not for any row alone."
+        yield _finding("pad value", message, "gradients", difference=math.nan, training=True)
+
+
+def history_findings(probes: Probes, outputs: list[str]) -> Iterator[Finding]:
+    """Every other trial starts from the same state, which hides what one call leaves behind."""
+    narrow = Trial((min(probes.batch.rows, key=lambda row: row.lengths),))
+    for first, then in [(narrow, probes.batch), (probes.batch, narrow)] if outputs else ():
+        try:
+            leaks = probes.compare(Change.HISTORY, then, replace(then, first=first))
+            said = [_message(x) for x in worst_of_each(leaks) if x.difference.output in outputs]
+        except Exception as error:
+            said = [f"The model raises {Change.HISTORY.when}: {describe_error(error)}"]
+        if said:
+            yield _finding(Change.HISTORY.cause, said[0], "earlier batch")
+            break
+
+
+def _finding(cause: str, message: str, fix: str, **details: Any) -> Finding:
+    section, advice = SECTIONS[FIXES[fix][0]], FIXES[fix][1]
+    return Finding(cause, message, advice, section.chapter, section=section.title, **details)
 
 
 def _faults(
@@ -56,8 +89,8 @@ def _faults(
     faults: dict[Change, Fault | None] = {}
     for change, leak in reversed(leaks.items()):
         with_usual_padding = faults.get(Change.WIDTH) or faults.get(Change.LONGER_ROW)
-        if change is Change.COUNTED:
-            faults[change] = Fault(Place(leak.before.hooks[0][0]), "norm")
+        if leak.culprit:
+            faults[change] = Fault(Place(leak.culprit), "norm")
         elif leak.after.filling and leak.after.filling[0] in markers:
             # Another pad id would also upset a sound `ids != 0`, and we would blame that.
             faults[change] = with_usual_padding
@@ -75,6 +108,8 @@ def _faults(
 def _message(leak: Leak) -> str:
     size, when = leak.difference.rounded, leak.change.when
     subject = f"{leak.difference.output} of {leak.difference.row or 'the batch'}"
+    if leak.culprit:
+        return f"{subject} {when}."
     if math.isnan(size):
         return f"{subject} gains or loses a NaN or inf {when}."
     if math.isinf(size):

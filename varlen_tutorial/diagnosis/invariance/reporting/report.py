@@ -22,12 +22,12 @@ class Finding:
     """
 
     cause: str
-    """``"pad value"``, ``"padded width"``, ``"neighbouring rows"``, ``"row order"`` or
-    ``"not checked"``."""
+    """``"pad value"``, ``"padded width"``, ``"neighbouring rows"``, ``"row order"``,
+    ``"earlier batch"`` or ``"not checked"``."""
     message: str
     """What happened, in a sentence."""
     fix: str
-    """The likely fix."""
+    """The likely fix. It is empty if the evidence points to none."""
     chapter: int
     """The chapter of the book that explains it."""
     output: str | None = None
@@ -109,9 +109,9 @@ class InvarianceReport:
 
     def _headline(self) -> tuple[str, str]:
         if self.ok:
-            reach = f", with up to {self.most_rows} rows and up to {self.most_steps} steps"
-            outputs = ", ".join(self.outputs[:MOST_SHOWN])
-            return "Passed", f"no leak found in {outputs}{reach if self.most_rows else ''}."
+            reach = f", with up to {self.most_rows} rows"
+            reach += f" and up to {self.most_steps} steps" if self.most_steps else ""
+            return "Passed", f"no leak found in {', '.join(self.outputs[:MOST_SHOWN])}{reach}."
         causes = [finding.cause for finding in self.findings if finding.cause != "not checked"]
         if not causes:
             return "Inconclusive", "no leak was found, but not everything could be checked."
@@ -142,7 +142,8 @@ def _lines(findings: list[Finding]) -> list[tuple[str, str]]:
     first = findings[0]
     if first.place:
         lines.append(("First wrong", f"{first.place}."))
-    return [*lines, ("Likely fix", f"{first.fix} See {cite(first.chapter, first.section)}.")]
+    label, advice = ("Likely fix", first.fix) if first.fix else ("Next", "Track it down by hand.")
+    return [*lines, (label, f"{advice} See {cite(first.chapter, first.section)}.")]
 
 
 def _as_text(line: tuple[str, str]) -> str:

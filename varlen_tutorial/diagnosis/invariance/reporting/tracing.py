@@ -26,8 +26,8 @@ from varlen_tutorial.diagnosis.invariance.running.trials import Trial
 KINDS = {
     name: kind
     for kind, names in {
-        "window": "conv1d conv2d conv3d conv_transpose1d conv_transpose2d avg_pool1d avg_pool2d",
-        "max pool": "max_pool1d max_pool2d max_pool1d_with_indices max_pool2d_with_indices",
+        "window": "conv1d conv2d conv3d conv_transpose1d conv_transpose2d avg_pool1d avg_pool2d "
+        "max_pool1d max_pool2d max_pool1d_with_indices max_pool2d_with_indices",
         "norm": "batch_norm group_norm instance_norm",
         "attention": "scaled_dot_product_attention",
         "softmax": "softmax",
@@ -38,6 +38,7 @@ KINDS = {
 }
 # These are evidence, and never to blame: they pick or join values, or make a table of positions.
 WITNESSES = {"__getitem__", "narrow", "cat", "sin", "cos", "polar"}
+PACKS = "pack_padded_sequence"  # it sorts too, and torch undoes that
 MOST_WITNESSES = 16  # from one line of code, which may be in a loop over the steps
 MOST_FEATURES = 32
 
@@ -73,6 +74,9 @@ class Trace(TorchFunctionMode):
         self.caller = caller
         self.events: dict[str, Event] = {}
         self.output: Any = None
+        self.sorts = False
+        self.given_positions: list[bool] = []
+        """For each call of a pretrained model or its parts, whether it had ``position_ids``."""
         self.thinning: dict[str, tuple[slice, ...]] | None = None
         self.thinning = self._thinning(rows)
 
@@ -114,6 +118,8 @@ class Trace(TorchFunctionMode):
 
     def _before(self, module: nn.Module, args: Any, kwargs: Any) -> None:
         self._calls[id(module)] += 1
+        if hasattr(module, "config"):
+            self.given_positions.append(kwargs.get("position_ids") is not None)
         self._record(id(module), "in", (args, kwargs), replace(self._running[-1], before=module))
         self._running.append(Place(module))
 
@@ -124,6 +130,7 @@ class Trace(TorchFunctionMode):
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name = getattr(func, "__name__", "")
         kind = "witness" if name in WITNESSES else KINDS.get(name)
+        self.sorts |= name in ("sort", "argsort") and sys._getframe(1).f_code.co_name != PACKS
         if self._busy or kind is None:
             return func(*args, **(kwargs or {}))
         place, frame = self._running[-1], sys._getframe(1)

@@ -3,7 +3,7 @@
 Only this file knows how the model wants its batch. There are three ways:
 
     model(data, lengths, ...)               padded on the right
-    model(data, mask, ...)                  padded on the left
+    model(data, mask, ...)                  padded on the left, or if the model calls it a mask
     model(data, attention_mask=mask, ...)   either side, if the model names that argument
 """
 
@@ -46,11 +46,11 @@ class Caller:
                 "The model takes attention_mask, so its inputs need names. Make each sample a "
                 'dict, such as {"input_ids": ..., "decoder_input_ids": ...}.'
             )
-        self.padding_values = self._padding_values(padding_value, inputs)
+        self.numbers, self.padding_values = samples.numbers, self._pad_values(padding_value, inputs)
         self.epsilon = 0.0
         """The rounding error of the coarsest dtype that the model computes in."""
 
-    def _padding_values(self, given: Any, inputs: Sequence[Tensor]) -> list[float]:
+    def _pad_values(self, given: Any, inputs: Sequence[Tensor]) -> list[float]:
         if given is None:
             takes_mask = self.by_keyword or self.side == "left"
             is_ids = not inputs[0].is_floating_point()
@@ -78,8 +78,7 @@ class Caller:
         """Afterwards the model is as it was."""
         with preserved(self.modules, self.device) as weights:
             self.weights: Weights = weights
-            self.restless: list[nn.Parameter] | None = None
-            """The weights that a forward pass in training mode writes to."""
+            self.restless: list[nn.Parameter] | None = None  # those that training writes to
             self.start = Snapshot(self.modules, self.device)
             self.mode: tuple[bool, frozenset[nn.Module]] | None = None
             yield
@@ -122,16 +121,14 @@ class Caller:
     def _call(self, trial: Trial, watch: Any = None, with_grad: bool = False) -> Any:
         batches = [self._batch(trial, index) for index in range(len(self.padding_values))]
         with torch.set_grad_enabled(with_grad), ExitStack() as stack:
-            hooks = list(trial.hooks)
             if trial.jitter:
                 jitter = Jitter(trial.jitter, self.epsilon, self.padding_values)
                 batches = [(jitter(data), real) for data, real in batches]
-                hooks += [(m, jitter.hook) for m in self.modules if isinstance(m, nn.Embedding)]
+                for table in (m for m in self.modules if isinstance(m, nn.Embedding)):
+                    stack.enter_context(table.register_forward_hook(jitter.hook))
             if with_grad:  # clones, because a leaf of the graph may not be overwritten
                 batches = [(x.requires_grad_(x.is_floating_point()).clone(), r) for x, r in batches]
-            args, kwargs = self._arguments(batches)
-            for module, hook in hooks:
-                stack.enter_context(module.register_forward_hook(hook))
+            args, kwargs = self._arguments(batches, [row.sample for row in trial.rows])
             try:
                 guard = nullcontext() if self.device.type == "cpu" else Lookups()
                 with guard, watch or nullcontext():
@@ -160,13 +157,19 @@ class Caller:
         return data, mask
 
     def _arguments(
-        self, batches: list[tuple[Tensor, Tensor]]
-    ) -> tuple[list[Tensor], dict[str, Tensor]]:
+        self, batches: list[tuple[Tensor, Tensor]], samples: list[int]
+    ) -> tuple[list[Any], dict[str, Tensor]]:
+        kwargs, args = {place: x[samples] for place, x in self.numbers.items()}, list[Tensor]()
         if not self.by_keyword:
-            pairs = [(x, mask if self.side == "left" else mask.sum(1).cpu()) for x, mask in batches]
-            return [argument for pair in pairs for argument in pair], {}
+            for place in range(len(batches) + len(kwargs)):
+                if place in kwargs:
+                    args.append(kwargs[place])
+                    continue
+                data, mask = batches.pop(0)
+                wants_mask = self.side == "left" or self.signature.wants_mask(len(args) + 1)
+                args += [data, mask if wants_mask else mask.sum(1).cpu()]
+            return args, {}
         keys = self.keys or ("",)
-        kwargs: dict[str, Tensor] = {}
         for key, (data, mask) in zip(keys, batches, strict=True):
             kwargs[key] = data
             if self.signature.accepts(mask_key(key)):
@@ -203,7 +206,7 @@ def _how_it_was_called(args: list[Tensor], kwargs: dict[str, Tensor]) -> str:
     shown = ", ".join(f"{key}<{x.dtype} {tuple(x.shape)} on {x.device}>" for key, x in labelled)
     return (
         f"check_batch_invariance called model({shown}), with padded, batch-first data. To pass "
-        "something else, give it a function: lambda data, lengths: model(...), or with "
-        'side="left", lambda data, mask: model(...). It also adds and removes rows, so the model '
-        "must take its batch size from the data."
+        "something else, give it a function: lambda data, lengths: model(...), or lambda data, "
+        "mask: model(...). A sample's single numbers are passed too, so leave out its label. The "
+        "checker adds and removes rows, so the model must take its batch size from the data."
     )

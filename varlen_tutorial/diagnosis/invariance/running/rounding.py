@@ -51,3 +51,21 @@ class Jitter:
     def hook(self, module: nn.Module, args: Any, output: Any) -> Any:
         """Token ids cannot be moved a little, but their embeddings can."""
         return self(output) if isinstance(output, Tensor) else output
+
+
+class Scores(TorchFunctionMode):
+    """Collects the floats that are turned into integers or leave torch, as by ``argmax``."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.values = torch.zeros(0, dtype=torch.float64, device="cpu")
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = func(*args, **(kwargs or {}))
+        last = result[-1] if isinstance(result, tuple) and result else result
+        decides = isinstance(last, Tensor) and not last.is_floating_point()
+        decides |= getattr(func, "__name__", "") in ("numpy", "tolist", "item", "__array__")
+        if decides and args and isinstance(args[0], Tensor) and args[0].is_floating_point():
+            seen = args[0].detach().cpu().double().flatten()
+            self.values = torch.cat([self.values, seen[seen.isfinite()]])
+        return result

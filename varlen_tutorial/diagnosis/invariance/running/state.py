@@ -64,21 +64,6 @@ class Snapshot:
                 copy = copy_buffers and buffer is not None
                 module._buffers[name] = buffer.clone() if copy else buffer  # type: ignore[union-attr]
 
-    def has_changed(self) -> bool:
-        """Whether any module now holds something else."""
-        return any(
-            any(value is not attributes.get(name) for name, value in vars(module).items())
-            or any(value is not parameters.get(name) for name, value in module._parameters.items())
-            or any(not _same(value, buffers.get(name)) for name, value in module._buffers.items())
-            for module, _, attributes, parameters, buffers in self.saved
-        )
-
-
-def _same(first: Any, second: Any) -> bool:
-    if first is None or second is None:
-        return first is second
-    return first.to_dense().equal(second.to_dense())
-
 
 class Weights:
     """Copies of some weights. Few forward passes write to them, but a running codebook may."""

@@ -1,9 +1,9 @@
 """A trial is one call of the model. An experiment is two trials that differ in one thing."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum
-from typing import Any, Literal
+from typing import Literal
 
 from torch import nn
 
@@ -17,7 +17,7 @@ class Change(Enum):
 
     PAD_VALUE = "pad value", "when the padding holds other values"
     WIDTH = "padded width", "when more padding is added"
-    COUNTED = "padded width", "when the padding is left out of the batch statistics"
+    COUNTED = "padded width", "depends on a BatchNorm whose statistics count the padding"
     LONGER_ROW = "neighbouring rows", "when a longer row joins the batch"
     OTHER_VALUES = "neighbouring rows", "when the other rows hold other values"
     BATCH_SIZE = "neighbouring rows", "when the batch has more rows"
@@ -26,6 +26,8 @@ class Change(Enum):
     LEARNT_WIDTH = "padded width", "after a training step with more padding"
     FAR_WIDTH = "padded width", "when the batch is much wider than the samples"
     CROWD = "neighbouring rows", "when the batch has many more rows than there are samples"
+    COMPANY = "neighbouring rows", "when it is among the other samples"
+    HISTORY = "earlier batch", "when a batch of another width has run before it"
 
     def __init__(self, cause: str, when: str) -> None:
         self.cause, self.when = cause, when
@@ -49,8 +51,6 @@ class Trial:
     training: bool = False
     silenced: frozenset[nn.Module] = frozenset()
     """Modules that stay in eval mode even so."""
-    hooks: tuple[tuple[nn.Module, Callable[..., Any]], ...] = ()
-    """Forward hooks to hold for the call."""
 
 
 def widths_of(rows: Sequence[Row]) -> tuple[int, ...]:

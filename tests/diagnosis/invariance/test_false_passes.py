@@ -1,0 +1,84 @@
+"""Models that hide a leak behind a loss or a class do not pass, and their sound twins do."""
+
+import pytest
+import torch
+from torch import nn
+
+from tests.diagnosis.invariance.parts import (
+    NOT_CHECKED,
+    VOCABULARY,
+    D,
+    Net,
+    causes,
+    floats,
+    ids,
+    mask,
+    mean,
+    over_time,
+    zeroed,
+)
+from varlen_tutorial import check_batch_invariance as check
+
+IN_TRAINING = {
+    "a loss": lambda y: y.square().mean(),
+    "a loss and the scores": lambda y: (y.square().mean(), y),
+    "a dict": lambda y: {"scores": y},
+    "an error": lambda y: y - None,
+}
+DECISIONS = {
+    "argmax": lambda scores: scores.argmax(-1),
+    "a threshold": lambda scores: scores[:, 0] > scores[:, 1],
+    "topk": lambda scores: scores.topk(2).indices,
+    "NumPy": lambda scores: scores.detach().cpu().numpy().argmax(-1),
+    "names": lambda scores: ["abcde"[row.index(max(row))] for row in scores.tolist()],
+}
+
+
+@pytest.mark.parametrize("form", IN_TRAINING)
+def test_a_batch_norm_is_found_whatever_training_returns(form, device):
+    def run(m, x, n):
+        y = mean(over_time(m.norm, x), n)
+        return IN_TRAINING[form](y) if m.training else y
+
+    assert causes(check(Net(run, norm=nn.BatchNorm1d(D)).to(device), floats())) - {NOT_CHECKED}
+    assert check(Net(run, norm=nn.Identity()), floats()).ok
+
+
+def test_a_training_loss_that_counts_the_padding():
+    def model(masked):
+        def run(m, x, n):
+            y = m.linear(x)
+            return (y[mask(x, n)] if masked else y).square().mean() if m.training else y
+
+        return Net(run, linear=nn.Linear(D, D))
+
+    assert check(model(True), floats()).ok
+    assert {finding.training for finding in check(model(False), floats()).findings} == {True}
+
+
+@pytest.mark.parametrize("decision", DECISIONS)
+def test_a_class_never_hides_a_leak(decision, device):
+    def model(pool):
+        def run(m, x, n):
+            return DECISIONS[decision](m.head(pool(m.embedding(x), n)))
+
+        return Net(run, embedding=nn.Embedding(VOCABULARY, D), head=nn.Linear(D, 5)).to(device)
+
+    def faint(x, n):
+        return mean(x, n) + (x - zeroed(x, n)).sum(1) / 1000
+
+    sound = []
+    for _ in range(6):
+        assert not check(model(lambda x, n: x.mean(1)), ids(), check_training=False).ok
+        assert not check(model(faint), ids(), check_training=False).ok
+        sound.append(check(model(mean), ids(), check_training=False))
+    assert any(sound) and all(x.ok or "nothing that differs" in str(x) for x in sound)
+
+
+def test_ids_that_change_in_half_precision_are_not_blamed_on_a_leak():
+    def model(x, n):  # as if a wider batch rounded a near tie the other way
+        return (mean(x, n).argmax(-1) + x.shape[1]) % D
+
+    report = check(model, floats(dtype=torch.bfloat16))
+    assert causes(report) == {NOT_CHECKED} and "rounding" in str(report)
+    assert NOT_CHECKED not in causes(check(model, floats()))

@@ -1,0 +1,33 @@
+"""Calling a function that takes a list of samples of any kind, and pads them itself."""
+
+from collections.abc import Callable, Mapping, Sized
+from contextlib import nullcontext
+from copy import deepcopy
+from typing import Any
+
+import torch
+from torch import nn
+
+from varlen_tutorial.diagnosis.invariance.running.caller import Caller
+from varlen_tutorial.diagnosis.invariance.running.trials import Trial
+
+
+class ListCaller(Caller):
+    """Its rows have no steps. Each only stands for a sample."""
+
+    def __init__(self, model: Callable[..., Any], modules: dict[nn.Module, str], samples: Any):
+        self.model, self.modules, self.samples, self.side = model, modules, samples, "right"
+        weights = (weight for module in modules for weight in module.parameters())
+        self.device = next(weights, torch.zeros(0)).device
+
+    def _call(self, trial: Trial, watch: Any = None, with_grad: bool = False) -> Any:
+        samples = [deepcopy(self.samples[row.sample]) for row in trial.rows]  # it may change them
+        with torch.no_grad(), watch or nullcontext():
+            results = self.model(samples)
+        is_list = isinstance(results, Sized) and not isinstance(results, Mapping | str)
+        if not is_list or getattr(results, "ndim", 1) == 0 or len(results) != len(samples):
+            raise ValueError(
+                f"With pads_itself=True, the function must return one result for each sample, as "
+                f"a list, tensor or array. For a list of {len(samples)} it gave {results!r:.80}."
+            )
+        return list(results)
