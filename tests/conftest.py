@@ -1,3 +1,5 @@
+import sys
+
 import matplotlib as mpl
 import pytest
 import torch
@@ -32,3 +34,11 @@ def _keep_the_figure_style():
     """``start_chapter`` changes it, which would make a test depend on those before it."""
     with mpl.rc_context():
         yield
+
+
+@pytest.fixture(autouse=True)
+def _forget_accelerate():
+    """Its state lasts as long as the process, and changes what a loader asks for."""
+    yield
+    if state := sys.modules.get("accelerate.state"):
+        state.AcceleratorState._reset_state(reset_partial_state=True)

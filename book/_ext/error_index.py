@@ -12,6 +12,7 @@ from typing import Any
 
 from sphinx.application import Sphinx
 
+from book._tools.error_examples import IMPORTS
 from varlen_tutorial.contents import Section
 from varlen_tutorial.diagnosis.errors import catalogue, explanation, own_errors, tracebacks
 from varlen_tutorial.diagnosis.errors.catalogue import Entry
@@ -92,7 +93,7 @@ def fill_page(app: Sphinx, docname: str, source: list[str]) -> None:
         .replace("<!-- error finder -->", FINDER)
         .replace("<!-- error entries -->", "\n".join(sections))
         .replace("<!-- own errors -->", own_errors_markdown())
-        .replace("<!-- error imports -->", f"```python\n{catalogue.IMPORTS}\n```")
+        .replace("<!-- error imports -->", f"```python\n{IMPORTS}\n```")
     )
 
 

@@ -8,7 +8,6 @@ import torch
 import transformers as hf
 from accelerate import Accelerator
 from accelerate.hooks import ModelHook, add_hook_to_module, remove_hook_from_module
-from accelerate.state import AcceleratorState
 from torch import nn
 from torch.testing import assert_close
 from torch.utils.flop_counter import FlopCounterMode
@@ -170,12 +169,8 @@ def test_the_libraries_own_hooks_are_harmless():
 def test_accelerates_mixed_precision_is_batched():
     model = tiny_lm("llama")
     expected = loss_alone(model)
-    AcceleratorState._reset_state(reset_partial_state=True)
-    try:
-        model = Accelerator(cpu=True, mixed_precision="bf16").prepare(model)
-        assert_close(unpadded_loss(model, ROWS, LABELS), expected, atol=0.1, rtol=0)
-    finally:
-        AcceleratorState._reset_state(reset_partial_state=True)
+    model = Accelerator(cpu=True, mixed_precision="bf16").prepare(model)
+    assert_close(unpadded_loss(model, ROWS, LABELS), expected, atol=0.1, rtol=0)
 
 
 def test_it_runs_under_a_dispatch_mode_and_computes_no_padding():

@@ -65,7 +65,8 @@ def test_the_encoding_of_one_text_is_one_row(kind, tokenizer):
 def test_labels_are_read_wherever_they_are_and_never_in_the_padding(model, place):
     ids, mask = pad_left(ROWS, total_length=10).to(model.device)
     ids, mask = (torch.cat([x, torch.zeros_like(x)], dim=1) for x in (ids, mask))  # both sides
-    labels = torch.cat([pad_left(LABELS, padding_value=3, total_length=10).data] * 2, dim=1)
+    labels = torch.cat([pad_left(LABELS, padding_value=99, total_length=10).data] * 2, dim=1)
+    labels[:, 10:] = -100
     encoding = {"input_ids": ids.masked_fill(~mask, 99), "attention_mask": mask}
     arguments = {
         "in the encoding": [encoding | {"labels": labels}],
@@ -110,6 +111,7 @@ def test_rows_as_people_have_them(model):
         {"input_ids": pad(ROWS[:2]).data},
         pad(ROWS[:2], padding_value=1).data.tolist(),  # the pad id
         list(pad_left(ROWS[:2], padding_value=2).data),  # the EOS id
+        [[5, 6, 1], [5, 6, 7]],
         pad(ROWS[:1], padding_value=1, total_length=9).data,
     ],
 )
@@ -117,6 +119,20 @@ def test_padding_with_no_mask_is_refused(model, padded):
     for run in (run_unpadded, unpadded_loss):
         with pytest.raises((TypeError, ValueError), match="'attention_mask': mask"):
             run(model, padded)
+
+
+def test_pairs_that_have_lost_their_types_are_refused(tokenizer):
+    model, pairs = tiny("bert", pad_token_id=0), tokenizer(QUERIES, TEXTS)
+    for rows in (pairs.input_ids, {name: pairs[name] for name in ("input_ids", "attention_mask")}):
+        with pytest.raises(ValueError, match="look like pairs"):
+            run_unpadded(model, rows)
+    singles = tokenizer(TEXTS).input_ids
+    assert_close(run_unpadded(model, singles), alone(model, singles), **CLOSE)
+
+
+def test_a_list_of_samples_is_read_like_their_columns(model):
+    samples = [{"input_ids": x, "labels": y} for x, y in zip(ROWS, LABELS, strict=True)]
+    assert_close(unpadded_loss(model, samples), loss_alone(model), **CLOSE)
 
 
 def test_a_mask_of_ones_says_that_pad_ids_are_real(model):
@@ -147,7 +163,15 @@ def test_a_bad_field_is_named(more, message):
     [
         (["a text"], None, TypeError, r"rows\[0\] is text"),
         ({"ids": [[3]]}, None, ValueError, "no field 'input_ids'"),
-        ([{"input_ids": [3]}], None, TypeError, r"tokenizer\(texts\)"),
+        ([{"input_ids": [3]}, {"ids": [3]}], None, ValueError, "the same fields"),
+        ([[3, 4, 5, 6]], [[0, 0, 1, 1]], ValueError, "looks like a mask"),
+        ([[3, 4, 5, 6, 7]], [[-100, 5, 6, 7, 8]], ValueError, "shifted already"),
+        (
+            {"input_ids": [[1, 3, 4]], "attention_mask": [[0, 1, 1]]},
+            [[3, 4, -100]],
+            ValueError,
+            "on the same side",
+        ),
         ({"input_ids": [[3]], "labels": [[3]]}, [[3]], ValueError, "Give them once"),
         ({"input_ids": [[3]], "assistant_masks": [[1]]}, None, ValueError, "but no labels"),
         ([3, 4], None, ValueError, r"rows\[0\] is one number.* in a list: \[row\]"),

@@ -76,7 +76,7 @@ def test_outputs_share_no_memory():
 
 def test_without_gradients_a_long_prompt_is_still_shared_and_the_calls_stay_small(monkeypatch):
     monkeypatch.setattr(routes, "CPU_TOKENS", 12)
-    model, rows = tiny("llama"), [[*PROMPT, *OTHER, n] for n in range(9)]
+    model, rows = tiny("llama"), [[*PROMPT, *OTHER, n] for n in range(2, 11)]
     expected, seen = alone(model, rows), shapes_given_to(model.embed_tokens)
     with torch.no_grad():
         assert_close(run_unpadded(model, rows), expected, **CLOSE)

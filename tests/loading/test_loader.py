@@ -42,8 +42,7 @@ def test_passes_count_on_from_the_epoch_that_was_set_even_if_they_are_cut_short(
     assert [list(loader), list(loader)] == [planned(5), planned(6)]
 
 
-def test_only_a_loader_that_shuffles_needs_an_epoch(monkeypatch):
-    monkeypatch.setattr("varlen_tutorial.loading.loader.accelerate_is_running", lambda: False)
+def test_only_a_loader_that_shuffles_needs_an_epoch():
     with pytest.raises(RuntimeError, match=r"loader\.set_epoch\(epoch\)"):
         next(iter(loader_of()))
     loader = loader_of(shuffle=False)

@@ -289,3 +289,9 @@ def test_the_fullest_batch_is_halved_until_all_processes_have_one(rows, batch_si
             [3] * rows, batch_size=batch_size, shuffle=False, rank=rank, world_size=world_size
         )
         assert list(sampler) == batches[rank::world_size]
+
+
+def test_one_process_may_look_at_the_shares_of_several_under_accelerate(monkeypatch):
+    monkeypatch.setattr("varlen_tutorial.loading.sampler.accelerate_is_running", lambda: True)
+    sampler = BucketBatchSampler([2, 1], batch_size=1, shuffle=False, rank=1, world_size=2)
+    assert list(sampler) == [[1]]

@@ -9,7 +9,7 @@ from traitlets.config import Config
 
 from tests.chapters import code_cells
 
-NOT_SIMULATED = "nested_tensor("
+NOT_SIMULATED = ("nested_tensor(", "generate_batch(")
 
 
 def fresh_shell():
@@ -37,7 +37,7 @@ def faults_of(notebook):
     for cell in code_cells(notebook):
         with capture_output() as captured:
             error = shell.run_cell(cell.source).error_in_exec
-        if NOT_SIMULATED in cell.source:
+        if any(call in cell.source for call in NOT_SIMULATED):
             continue
         if error:
             yield f"{cell.source}\n{''.join(traceback.format_exception(error)[-6:])}"

@@ -48,6 +48,11 @@ def transformer_in(model: nn.Module) -> Any:
             f"model must be a transformers model, but it is a {type(model).__name__}. "
             "In a model of your own, call varlen_attention."
         )
+    if type(model).__module__.startswith("sentence_transformers"):
+        raise TypeError(
+            f"A {type(model).__name__} takes texts. Pass the {type(inner).__name__} inside it, "
+            "which you can load by the same name from transformers."
+        )
     if torch.jit.is_tracing():
         raise RuntimeError("A trace would freeze the lengths. Trace the model on padded rows.")
     if "decoder_input_ids" in inspect.signature(inner.forward).parameters:
@@ -75,7 +80,7 @@ def why_not_batched(model: Any, inner: Any, longest: int, per_token: Collection[
     if names := foreign_hooks(model, per_token):
         return f"the hook {', '.join(names)} may mix tokens (if not, list it in per_token=)"
     if not name.endswith((*TOKEN_HEADS, ROW_HEAD)) or "DoubleHeads" in name:
-        return f"the head of {name} may pool its tokens (model.base_model has no head)"
+        return f"the head of {name} may pool its tokens, and only its first output is returned"
     if name.endswith(ROW_HEAD) and pad_id(inner) is None:
         return "the head needs a pad id (set model.config.pad_token_id to the tokenizer's)"
     if len(causal_flags(inner)) > 1:

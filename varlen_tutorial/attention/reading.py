@@ -8,7 +8,14 @@ import torch
 from torch import Tensor
 
 from varlen_tutorial.attention.batch import NO_LABEL, Batch, steps
-from varlen_tutorial.attention.models import pad_id, position_limit, positions_for
+from varlen_tutorial.attention.mistakes import (
+    KEEP_THE_MASK,
+    check_labels_are_unshifted_ids,
+    check_no_label_is_lost,
+    check_not_padded,
+    check_types_are_not_missing,
+)
+from varlen_tutorial.attention.models import position_limit, positions_for
 from varlen_tutorial.sequences.concatenating import Concatenated, concatenate
 from varlen_tutorial.sequences.dtypes import is_inexact
 from varlen_tutorial.sequences.integers import first_true
@@ -18,10 +25,6 @@ INPUTS = ("input_ids", "token_type_ids", "attention_mask")
 BOOKKEEPING = (
     *("offset_mapping", "special_tokens_mask", "length", "assistant_masks"),
     *("overflow_to_sample_mapping", "overflowing_tokens", "num_truncated_tokens"),
-)
-_KEEP_THE_MASK = (
-    "Pass the tokenizer's whole output, or {'input_ids': ids, 'attention_mask': mask}, or the "
-    "rows with no padding: unpad(ids, lengths)."
 )
 
 
@@ -38,12 +41,14 @@ def read_batch(inner: Any, rows: Any, labels: Any = None, *, for_loss: bool = Fa
         _check_same_lengths(given["attention_mask"], "attention_mask", lengths, ids_name)
         is_real, lengths = _real_tokens(given["attention_mask"])
     else:
-        _check_not_padded(fields["input_ids"], ids, ids_name, inner)
+        check_not_padded(fields["input_ids"], ids, ids_name, inner)
 
     real = {}
     for field, column in given.items():
         if not torch.equal(column.lengths, lengths):  # then it must be padded as the ids are
             _check_same_lengths(column, field, ids.lengths, ids_name)
+            if field == "labels":
+                check_no_label_is_lost(column.data[~is_real], ids.data[~is_real])
             column = Concatenated(column.data[is_real], lengths)
         real[field] = column.data
         _check_values(column, field, ids_name if field == "input_ids" else field, inner)
@@ -53,6 +58,9 @@ def read_batch(inner: Any, rows: Any, labels: Any = None, *, for_loss: bool = Fa
             f"{ids_name}[{row}] has {int(lengths[row])} tokens, but the model has positions for "
             f"{limit}. Truncate it, or cut it into windows."
         )
+    check_types_are_not_missing(real, lengths, inner)
+    if "labels" in real:
+        check_labels_are_unshifted_ids(real["labels"], real["input_ids"])
     # Nothing in its own row predicts a row's first label.
     targets = real.pop("labels", real["input_ids"]).masked_fill(steps(lengths) == 0, NO_LABEL)
     return Batch(lengths, real, positions_for(inner, real["input_ids"], lengths), targets.roll(-1))
@@ -61,7 +69,11 @@ def read_batch(inner: Any, rows: Any, labels: Any = None, *, for_loss: bool = Fa
 def _fields(rows: Any, labels: Any, for_loss: bool) -> dict[str, Any]:
     """The model's inputs and the labels, by name, with a list of rows in each."""
     if hasattr(rows, "_fields") or isinstance(rows, Concatenated):
-        raise TypeError(f"rows is a {type(rows).__name__}, not a list of rows. {_KEEP_THE_MASK}")
+        raise TypeError(f"rows is a {type(rows).__name__}, not a list of rows. {KEEP_THE_MASK}")
+    if isinstance(rows, list) and rows and all(isinstance(row, Mapping) for row in rows):
+        if any(row.keys() != rows[0].keys() for row in rows):
+            raise ValueError("Each of rows is a dict, so they all need the same fields.")
+        rows = {name: [row[name] for row in rows] for name in rows[0]}
     given = dict(rows) if isinstance(rows, Mapping) else {"input_ids": rows}
     known = (*INPUTS, "labels") if for_loss else INPUTS
     if "input_ids" not in given:
@@ -126,28 +138,6 @@ def _real_tokens(mask: Concatenated) -> tuple[Tensor, Tensor]:
             "disagree on the positions after it. To close the gap, pass unpad(ids, mask)."
         )
     return is_real, row[is_real].bincount(minlength=len(mask.lengths))
-
-
-def _check_not_padded(given: Any, ids: Concatenated, name: str, inner: Any) -> None:
-    """With no mask, padding would run as tokens."""
-    if getattr(given, "ndim", 0) == 2 and len(ids.lengths) > 1 and len(ids.lengths.unique()) == 1:
-        raise ValueError(
-            f"{name} is a rectangle, and nothing says which of its places are padding. "
-            f"{_KEEP_THE_MASK} If it has no padding, pass list(ids)."
-        )
-    if len(ids.lengths.unique()) != 1 or ids.lengths[0] < 3:
-        return
-    rectangle = ids.data.view(len(ids.lengths), -1)
-    ends = torch.stack([rectangle[:, :2], rectangle[:, -2:]])
-    eos = getattr(inner.config.get_text_config(), "eos_token_id", None)
-    fillers: list[Any] = [pad_id(inner), *(eos if isinstance(eos, list) else [eos])]
-    for filler in set(fillers) - {None}:
-        if (is_padded := ends.eq(filler).all(dim=2).any(dim=0)).any():
-            raise ValueError(
-                f"{name} looks padded: all are equally long, and {name}[{first_true(is_padded)}] "
-                f"begins or ends with a run of the id {filler}. {_KEEP_THE_MASK} If those are "
-                "real tokens, give a mask of ones."
-            )
 
 
 def _check_same_lengths(column: Concatenated, name: str, lengths: Tensor, ids_name: str) -> None:

@@ -35,8 +35,8 @@ def run_unpadded(
         model: A transformers model. It may have LoRA from peft, be compiled, or be wrapped in
             ``DistributedDataParallel``.
         rows: A tokenizer's whole output, with or without padding on either side. Or a list of
-            rows of token ids with no padding, as lists, arrays or tensors. They are moved to the
-            model's device.
+            its outputs for single texts. Or a list of rows of token ids with no padding, which
+            will not do for pairs that have token types. They are moved to the model's device.
         per_token: Further classes of modules in the model, and hook functions, for which you
             vouch that they treat each token by itself.
 
@@ -46,11 +46,13 @@ def run_unpadded(
 
     Raises:
         ValueError: If the rows seem to be padded and have no ``attention_mask``, or have a field
-            that is neither ids, token types, the mask nor a tokenizer's bookkeeping.
+            that is neither ids, token types, the mask nor a tokenizer's bookkeeping. In bare
+            lists of ids, padding that is a single EOS cannot be told from a real one.
 
     Example:
         >>> from transformers import BertConfig, BertModel
-        >>> model = BertModel(BertConfig(vocab_size=9, hidden_size=12, num_hidden_layers=1)).eval()
+        >>> config = BertConfig(vocab_size=9, hidden_size=12, num_hidden_layers=1)
+        >>> model = BertModel(config).eval()
         >>> [tuple(output.shape) for output in run_unpadded(model, [[4, 0, 6], [7]])]
         [(3, 12), (1, 12)]
     """
@@ -85,17 +87,18 @@ def unpadded_loss(
 
     It batches the rows as :func:`run_unpadded` does, and so computes a shared prompt once. It also
     skips the tokens after a row's last label, and the logits that no label needs. Nothing predicts
-    a row's first label, so that is never counted.
+    a row's first token, so a label at position 0 is never counted.
 
     Args:
         model: A causal language model from transformers.
         rows: As in :func:`run_unpadded`. A tokenizer's output may also have ``labels``.
         labels: Rows like ``rows``, unshifted, with -100 where there is no label. By default, the
             ids themselves.
-        reduction: The "mean" over all labelled tokens, or their "sum". With no labels, both are 0.
-            To accumulate gradients, divide each sum by the labels of the whole step. With "none",
-            the result is a list with a ``(length,)`` tensor for each row: the loss at each label's
-            own position, and 0 elsewhere. Minus its sum is the row's log-probability.
+        reduction: The "mean" over all labelled tokens, or their "sum". If all the labels are
+            -100, both are 0. To accumulate gradients, divide each sum by the labels of the whole
+            step. With "none", the result is a list with a tensor for each row, as long as the row
+            without its padding: the loss at each label's own position, and 0 elsewhere. Minus its
+            sum is the row's log-probability.
         per_token: As in :func:`run_unpadded`.
 
     Example:

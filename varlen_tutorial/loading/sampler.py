@@ -113,7 +113,7 @@ class BucketBatchSampler(Sampler[list[int]]):
     def _checked_pass(self, epoch: int | None) -> Iterator[list[int]]:
         # A pass counts from its first batch, since a DataLoader may call __iter__ twice for it.
         place = place_in_group(*self._given_place)
-        if place[1] > 1 and accelerate_is_running():
+        if min(place[1], place_in_group()[1]) > 1 and accelerate_is_running():
             _refuse_a_framework()
         if place != self._place_when_built:
             raise RuntimeError(

@@ -32,7 +32,7 @@ class Concatenated:
 
     @property
     def offsets(self) -> Tensor:
-        """Where each row starts, then N: int32 ``(B + 1,)``, on the data's device.
+        """Where each row starts, then N, as int32 ``(B + 1,)`` on the data's device.
 
         Attention kernels call it ``cu_seqlens``.
         """
@@ -43,7 +43,7 @@ class Concatenated:
 
     @property
     def positions(self) -> Tensor:
-        """Each token's step in its own row: int64 ``(N,)``, on the data's device."""
+        """Each token's step in its own row, as int64 ``(N,)`` on the data's device."""
         starts = (self.lengths.cumsum(0) - self.lengths).repeat_interleave(self.lengths)
         return send(torch.arange(starts.shape[0], device="cpu") - starts, self.data.device)
 

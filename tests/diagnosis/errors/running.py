@@ -7,7 +7,7 @@ from functools import cache
 
 import torch
 
-from varlen_tutorial.diagnosis.errors.catalogue import IMPORTS
+from book._tools.error_examples import IMPORTS
 
 # Short names for the snippets in mistakes.py.
 BATCH = """

@@ -121,7 +121,7 @@ def test_a_loss_is_checked_for_padding_but_cannot_pass_by_itself():
         (lambda x, n: None, "nothing that differs"),
         (lambda x, n: 3, "nothing that differs"),
         (lambda x, n: (x.mean(1) * 0, n), "nothing that differs"),
-        (lambda x, n: (x.mean(1) + torch.tensor([0, 0, 0, 99])).argmax(1), "nothing that differs"),
+        (lambda x, n: (x.mean(1) + torch.tensor([0, 0, 0, 99])).argmax(1), "scores behind them"),
         (lambda x, n: x.mean(1) * torch.nan, "no finite value"),
         (lambda x, n: (x, object()), "not made of numbers"),
         (lambda x, n: (x, x.mean(0)), "no axis that grows"),

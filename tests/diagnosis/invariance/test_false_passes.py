@@ -2,6 +2,7 @@
 
 import pytest
 import torch
+import torch.nn.functional as F
 from torch import nn
 
 from tests.diagnosis.invariance.parts import (
@@ -72,7 +73,7 @@ def test_a_class_never_hides_a_leak(decision, device):
         assert not check(model(lambda x, n: x.mean(1)), ids(), check_training=False).ok
         assert not check(model(faint), ids(), check_training=False).ok
         sound.append(check(model(mean), ids(), check_training=False))
-    assert any(sound) and all(x.ok or "nothing that differs" in str(x) for x in sound)
+    assert all(sound)
 
 
 def test_ids_that_change_in_half_precision_are_not_blamed_on_a_leak():
@@ -82,3 +83,42 @@ def test_ids_that_change_in_half_precision_are_not_blamed_on_a_leak():
     report = check(model, floats(dtype=torch.bfloat16))
     assert causes(report) == {NOT_CHECKED} and "rounding" in str(report)
     assert NOT_CHECKED not in causes(check(model, floats()))
+
+
+@pytest.mark.parametrize("ignored", [-100, 0])
+def test_a_training_loss_may_ignore_the_padding_by_its_label(ignored):
+    def model(ignore_index):
+        def run(m, x, n, y, _):
+            logits = m.linear(x)
+            return (
+                F.cross_entropy(logits.mT, y, ignore_index=ignore_index) if m.training else logits
+            )
+
+        return Net(run, linear=nn.Linear(D, VOCABULARY))
+
+    samples = list(zip(floats(), ids(), strict=True))
+    assert check(model(ignored), samples, padding_value=(0, ignored)).ok
+    assert not check(model(-100), samples, padding_value=0).ok
+
+
+def test_a_training_loss_that_is_random_does_not_pass_unchecked():
+    def run(m, x, n):
+        y = m.linear(F.dropout(x, 0.1, m.training))
+        return zeroed(y, n).square().mean() if m.training else y
+
+    assert not check(Net(run, linear=nn.Linear(D, D)), floats()).ok
+
+
+def test_a_mask_from_the_other_inputs_lengths_though_that_is_always_the_shorter():
+    pairs = list(zip(floats(2, 3, 1), floats(6, 4, 8), strict=True))
+    assert check(lambda a, n, b, k: mean(a, n) + mean(b, k), pairs).ok
+    assert not check(lambda a, n, b, k: mean(a, n) + mean(b, torch.maximum(n, k)), pairs).ok
+
+
+def test_a_rare_leak_after_the_scores():
+    def model(x, n):  # the padding matters only to a row whose first value is large
+        return x[:, 0].argmax(1) + ((x[:, 0, 0] > 2) & (n < x.shape[1]))
+
+    samples = [row.clamp(max=1) for row in floats()]
+    samples[1][1:4, 0] = 9
+    assert NOT_CHECKED not in causes(report := check(model, samples)) and not report.ok

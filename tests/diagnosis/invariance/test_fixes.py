@@ -161,7 +161,7 @@ def learned_positions(m, x, real, mended):
     return m.table(steps) + m.linear(x)
 
 
-@case("positions", "left", table=table)
+@case("", "left", table=table)
 def sliced_positions(m, x, real, mended):
     return x + m.table.weight[position_ids(real) if mended else slice(x.shape[1])]
 

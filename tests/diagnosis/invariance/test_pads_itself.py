@@ -43,8 +43,12 @@ def test_every_form_of_result(form, device):
 def test_the_finding_names_the_sample_and_guesses_no_fix():
     encode = encoder(lambda x, n: x.mean(1))
     [finding] = check(encode).findings
-    assert (finding.cause, finding.fix) == (NEIGHBOURS, "") and finding.row != 1  # the longest
+    assert (finding.cause, finding.fix) == (NEIGHBOURS, "")
     assert f"sample {finding.row} moves by" in finding.message
+
+
+def test_texts_with_equally_many_tokens_still_show_a_leak():
+    assert not check(encoder(lambda x, n: x.mean(1)), ["abc", "def"]).ok
 
 
 def test_results_that_keep_their_padding_do_not_pass():
@@ -75,6 +79,7 @@ def test_images_and_a_function_that_changes_its_samples():
         (lambda texts: {"vectors": texts}, TEXTS, {}, "one result for each sample"),
         (lambda texts: torch.tensor(1.0), TEXTS, {}, "one result for each sample"),
         (sorted, "one text", {}, "two or more"),
+        (sorted, torch.ones(3, 4), {}, "all have one shape"),
         (sorted, TEXTS[:1], {}, "two or more"),
         (sorted, TEXTS, {"side": "left"}, "no use"),
     ],

@@ -29,21 +29,6 @@ TOPIC_FILES = (
     "speech",
 )
 
-# What every example takes for granted.
-IMPORTS = """\
-import numpy as np
-import torch
-import torch.nn.functional as F
-from torch import nn
-from torch.nn.utils.rnn import (
-    PackedSequence,
-    pack_padded_sequence,
-    pack_sequence,
-    pad_packed_sequence,
-    pad_sequence,
-)
-from torch.utils.data import DataLoader"""
-
 
 @dataclass(frozen=True)
 class Entry:

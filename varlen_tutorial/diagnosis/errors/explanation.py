@@ -12,7 +12,7 @@ from varlen_tutorial.diagnosis.errors.tracebacks import final_error
 
 UNDECIDED = "The message does not say which mistake this is"
 HOW_TO_CHOOSE = (
-    "It may have nothing to do with sequences. If it has, these are the known causes, in no order. "
+    "It may have nothing to do with sequences. What sequences can cause is below, in no order. "
     'Run each check: "yes" points to that cause.'
 )
 
@@ -115,4 +115,6 @@ def _explained(
     title: str, cause: str, fix: str, sections: tuple[Section, ...], certain: bool, check: str = ""
 ) -> Explanation:
     (chapter, _, section), reading = sections[0], " and ".join(map(str, sections))
-    return Explanation(title, cause, fix, chapter, certain, (), section, check, (), reading)
+    return Explanation(
+        title, cause, fix, chapter, certain, (), section, check * (not certain), (), reading
+    )

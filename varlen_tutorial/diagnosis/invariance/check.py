@@ -48,6 +48,7 @@ from varlen_tutorial.diagnosis.invariance.running.state import (
 from varlen_tutorial.diagnosis.invariance.running.trials import Trial
 from varlen_tutorial.sequences.limits import listed_rows
 
+_RETURN_IT_IN_EVAL = "Return the same outputs in eval mode too, or pass check_training=False."
 _DORMANT = (
     "The weights as they are hide this, because some of them are still all zero, or nearly. It "
     "shows once they move, as they will in training."
@@ -177,7 +178,7 @@ def _check(
     far: bool,
 ) -> InvarianceReport:
     rows, pads = spread_of(samples.rows), not isinstance(caller, ListCaller)
-    rows, refused, spare = choose_rows(caller, rows) if pads else (rows, {}, 0)
+    rows, refused, spare = choose_rows(caller, rows)
     unchecked = list(refusals(refused))
     if not rows:
         return InvarianceReport(tuple(unchecked))
@@ -187,6 +188,8 @@ def _check(
     probes = Probes(caller, reader, Trial(rows), relative)
 
     leaks = probes.all_leaks() if pads else probes.company()
+    if pads and not leaks and not any(map(reader.is_floating, reader.layouts)):
+        leaks = probes.among_random_rows()
     unchecked += unjudgeable(probes, outputs_of(leaks))
     unjudged = {finding.output for finding in unchecked}
     leaks = [leak for leak in leaks if leak.difference.output not in unjudged]
@@ -201,13 +204,15 @@ def _check(
         try:
             leaks += training_leaks(probes, clean)
         except Exception as error:
-            message = f"Training mode was not probed. It raised {describe_error(error)}"
-            unchecked.append(not_checked(message, "Mend that, or pass check_training=False."))
+            probes.doubts.append(f"Training mode was not probed: {describe_error(error)}")
+        unchecked += [not_checked(doubt, _RETURN_IT_IN_EVAL) for doubt in probes.doubts]
     further = clean if far and not leaks else []
     reach = reach_further(probes, spare, further) if pads else Reach([], MANY_ROWS, 0)
 
     if len(samples.rows) > MOST_SAMPLES:
         probes.notes.append(f"{MOST_SAMPLES} of the {len(samples.rows)} samples were used.")
+    if any(len(numbers.unique()) == 1 for numbers in samples.numbers.values()):
+        probes.notes.append("A number is the same in every sample, so a leak could hide in it.")
     if samples.left_out:
         probes.notes.append(f"The model was not given the samples' {', '.join(samples.left_out)}.")
     findings = (*leak_findings(leaks + reach.leaks, probes), *others, *unchecked)

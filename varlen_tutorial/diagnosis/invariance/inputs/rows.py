@@ -32,8 +32,8 @@ class Row:
         steps = " and ".join(
             map(str, self.lengths if len({*self.lengths}) > 1 else self.lengths[:1])
         )
-        size = f" ({self.made}{steps} {'step' if steps == '1' else 'steps'})" if steps else ""
-        return f"sample {self.sample}{size}"
+        details = self.made + (steps and f"{steps} {'step' if steps == '1' else 'steps'}")
+        return f"sample {self.sample}" + (details and f" ({details})")
 
 
 def longest_first(rows: Iterable[Row]) -> tuple[Row, ...]:
@@ -52,8 +52,13 @@ def shortened(rows: Sequence[Row], padding_values: Sequence[float]) -> list[Row]
     """The fullest row, cut to several lengths that ``rows`` lacks."""
     source = fullest(rows)
     seen, cuts = {row.lengths for row in rows}, []
-    for keep in (lambda n: n - 1, lambda n: n - 2, lambda n: n // 2, lambda n: 2, lambda n: 1):
-        inputs = tuple(steps[: max(keep(len(steps)), 1)] for steps in source.inputs)
+    sizes = np.array([[n - 1, n - 2, n // 2, 2, 1] for n in source.lengths]).T.clip(min=1)
+    plans = [(source, lengths) for lengths in sizes]
+    if any(len({*row.lengths}) > 1 for row in rows):  # then let each input be the shorter one
+        even = max(rows, key=lambda row: min(row.lengths))
+        plans += [(even, x) for x in np.where(np.eye(len(even.inputs)), 1, even.lengths)]
+    for source, lengths in plans:
+        inputs = tuple(steps[:n] for steps, n in zip(source.inputs, lengths, strict=True))
         row = Row(inputs, source.sample, "cut to ")
         # A model that masks with `ids != 0` would find no token at all in a row of zeros.
         blank = any(
@@ -72,11 +77,13 @@ def lengthened(row: Row, extra: int) -> Row:
     return Row(inputs, row.sample, "repeated to ")
 
 
-def twin(rows: Sequence[Row]) -> Row:
-    """A row as long as the fullest, with other values, so that two rows can always be swapped."""
-    source = fullest(rows)
-    inputs = tuple(other_steps(rows, index, (n,)) for index, n in enumerate(source.lengths))
-    return Row(inputs, source.sample, "other values for its ")
+def twins(rows: Sequence[Row], sources: Sequence[Row]) -> list[Row]:
+    """A row as long as each source, with other values. One lets two rows always be swapped."""
+    inputs = []
+    for index, lengths in enumerate(zip(*(row.lengths for row in sources), strict=True)):
+        inputs.append(other_steps(rows, index, (sum(lengths),)).split(lengths))
+    made = zip(zip(*inputs, strict=True), sources, strict=True)
+    return [Row(steps, source.sample, "other values for its ") for steps, source in made]
 
 
 def other_steps(rows: Sequence[Row], index: int, shape: Sequence[int]) -> Tensor:

@@ -138,8 +138,8 @@ def _read_input(sequences: Sequence[Any], weights: Sequence[nn.Parameter]) -> li
     except (TypeError, ValueError) as error:
         cause = str(error).replace("sequences[", "samples[").partition(". ")[0].rstrip(".")
         raise type(error)(
-            f"{cause}. A sample is one unpadded sequence of numbers, or a tuple of such sequences "
-            "and single numbers. Samples differ on their first axis only."
+            f"{cause}. A sample is an unpadded sequence of numbers, or a tuple of those and single "
+            "numbers. Samples differ on their first axis only. Texts need pads_itself=True."
         ) from None
     if not len(tokens):
         raise ValueError("Every sample is empty in one input. Give at least one with some steps.")

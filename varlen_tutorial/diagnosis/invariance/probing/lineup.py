@@ -14,10 +14,11 @@ from varlen_tutorial.diagnosis.invariance.inputs.rows import (
     lengthened,
     longest_first,
     shortened,
-    twin,
+    twins,
 )
 from varlen_tutorial.diagnosis.invariance.probing.probes import describe_error
 from varlen_tutorial.diagnosis.invariance.running.caller import Caller
+from varlen_tutorial.diagnosis.invariance.running.lists import ListCaller
 from varlen_tutorial.diagnosis.invariance.running.lookups import Lookups
 from varlen_tutorial.diagnosis.invariance.running.trials import Trial
 
@@ -32,6 +33,8 @@ class Lineup(NamedTuple):
 
 
 def choose_rows(caller: Caller, samples: tuple[Row, ...]) -> Lineup:
+    if isinstance(caller, ListCaller):
+        return Lineup(caller.with_a_longer_text(samples), {})
     axes_of_outputs: dict[str, int] = {}
 
     def problem(row: Row) -> str | None:
@@ -57,7 +60,7 @@ def choose_rows(caller: Caller, samples: tuple[Row, ...]) -> Lineup:
     # A row of our own making may be one that the model was never meant for. That is no fault.
     source = fullest(given)
     spare = _spare_steps(caller, source)
-    made = [twin(given), *shortened(given, caller.padding_values)]
+    made = [*twins(given, [source]), *shortened(given, caller.padding_values)]
     rows = given + [row for row in made if not problem(row)]
     if spare and _need_little_padding(rows):
         longer = lengthened(source, int(min(spare, max(source.lengths))))

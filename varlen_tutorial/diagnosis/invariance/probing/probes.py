@@ -13,7 +13,7 @@ from typing import Any
 from varlen_tutorial.contents import SECTIONS
 from varlen_tutorial.diagnosis.invariance.comparing.reader import Reader, Reading
 from varlen_tutorial.diagnosis.invariance.comparing.tolerance import Difference, Tolerance
-from varlen_tutorial.diagnosis.invariance.inputs.rows import longest_first
+from varlen_tutorial.diagnosis.invariance.inputs.rows import longest_first, twins
 from varlen_tutorial.diagnosis.invariance.running.caller import Caller
 from varlen_tutorial.diagnosis.invariance.running.trials import Change, Filling, Trial, widths_of
 
@@ -46,6 +46,7 @@ class Probes:
         self.caller, self.reader, self.batch, self.relative = caller, reader, batch, relative
         self.tolerance = Tolerance(reader, batch, caller.epsilon, relative)
         self.notes: list[str] = []
+        self.doubts: list[str] = []  # unlike a note, each stops a pass
         self.can_widen = True
         self.markers: set[int] = set()
         """The inputs whose padding the model recognises by its value."""
@@ -82,7 +83,7 @@ class Probes:
         pad_value = []
         for index in range(len(self.caller.padding_values)):
             leaks = self.pad_value(index)
-            if leaks and self._is_marker(index):
+            if leaks and self.is_marker(index):
                 self.markers.add(index)
             if index in self.markers and outputs_of(leaks) - leaky:
                 self.notes += self._relies_on(index)
@@ -104,6 +105,12 @@ class Probes:
             if leaks := [x for r in rows for x in self.compare(Change.COMPANY, Trial((r,)), batch)]:
                 break
         return leaks
+
+    def among_random_rows(self) -> list[Leak]:
+        """A leak moves a class only now and then, so try many rows."""
+        rows = self.batch.rows
+        many = longest_first(twins(rows, rows * (MANY_ROWS // len(rows))))
+        return [x for row in many for x in self.attempt(Change.COMPANY, Trial((row,)), Trial(many))]
 
     def pad_value(self, index: int) -> list[Leak]:
         note = f"The model refused other pad values for {self.caller.input_name(index)}."
@@ -173,7 +180,7 @@ class Probes:
             for leak in self.attempt(Change.ORDER, self.batch, Trial(order), note)
         ]
 
-    def _is_marker(self, index: int) -> bool:
+    def is_marker(self, index: int) -> bool:
         """Whether the pad value is a sign that the model looks for, as in ``ids != 0``.
 
         An id is one, and so is any value the caller chose. A float 0 is one only if the smallest

@@ -78,11 +78,14 @@ def _leaks_in(noisy: Trial, evaluated: Probes, outputs: list[str]) -> list[Leak]
     outputs = outputs + [name for name in losses if name not in evaluated.reader.layouts]
 
     def pad_value(probes: Probes) -> list[Leak]:
-        return [leak for index in inputs for leak in probes.pad_value(index)]
+        leaks = [(index, leak) for index in inputs for leak in probes.pad_value(index)]
+        # A loss may look for the pad id, as ignore_index does. The width then shows any leak.
+        return [x for i, x in leaks if x.difference.output not in losses or not probes.is_marker(i)]
 
     silent = replace(noisy, silenced=noisy.silenced | _random_modules(caller, noisy))
     quiet = Probes(caller, reader, silent, evaluated.relative)
-    reshaped = {name for (name, _), values in quiet.tolerance.reference.items() if values is None}
+    read = quiet.tolerance.reference.items()
+    reshaped = {name for (name, _), x in read if x is None or (name in losses and x.numel() > 1)}
     skipped = reshaped | quiet.unrepeatable(twice=False)
     notes += [
         f"{name} was not probed in training mode, where it is random or takes another form."
@@ -96,9 +99,11 @@ def _leaks_in(noisy: Trial, evaluated: Probes, outputs: list[str]) -> list[Leak]
     leaks, widenings = pad_value(quiet), []
     caller(quiet.batch)
     if caller.start.random.has_moved():
-        notes.append("The width was not varied in training mode, where it moves random numbers.")
+        notes.append("The width was not varied in training mode, where the model is random.")
     elif evaluated.can_widen:
         widenings = list(_widenings(quiet.batch))
+    if set(losses) & skipped:
+        evaluated.doubts.append("Its training loss could not be checked, because it is random.")
     leaks += [leak for pair in widenings for leak in quiet.attempt(Change.WIDTH, *pair)]
     return (
         wanted(leaks)

@@ -14,8 +14,8 @@ from varlen_tutorial.diagnosis.invariance.running.rounding import Scores
 from varlen_tutorial.diagnosis.invariance.running.trials import Trial
 
 _UNREPEATABLE = (
-    "Start every call from a fresh state, and draw no random numbers in eval mode: F.dropout "
-    "needs training=self.training."
+    "Leave out timings and ids. Start every call from a fresh state, and draw no random numbers in "
+    "eval mode: F.dropout needs training=self.training."
 )
 _DOUBTFUL = (
     "If it should have one entry for each row, look for a missing batch_first=True or a reduction "
@@ -109,21 +109,21 @@ def insensitivity(probes: Probes) -> Iterator[Finding]:
     per_row = [name for name, x in reader.layouts.items() if x.has_rows]
     # Lengths that are handed back differ too, so integers count only if there is nothing else.
     floats = [name for name in per_row if reader.is_floating(name)]
-    if not any(map(reader.differs_between_rows, floats or per_row)):
+    probes.caller(probes.batch, together := Scores())
+    known = together.values.sort().values if per_row and not floats else torch.zeros(0)
+    has_weights = any([*module.parameters()] for module in probes.caller.modules)
+    if not len(known) and not any(map(reader.differs_between_rows, floats or per_row)):
         message = "The model returns nothing that differs from row to row, so no leak could show."
         yield not_checked(message, _CONSTANT)
-    elif not floats and not _scores_agree(probes):
+    elif not floats and (not _scores_agree(probes, known) if len(known) else has_weights):
         message = "Only classes or text were compared, and the scores behind them may differ."
         yield not_checked(message, _CONSTANT)
     elif not floats:
         probes.notes.append("Only classes or text were compared. Scores would show smaller leaks.")
 
 
-def _scores_agree(probes: Probes) -> bool:
-    """Whether each score that a row's answer rests on alone turns up somewhere in the batch."""
-    probes.caller(probes.batch, together := Scores())
-    if not len(known := together.values.sort().values):  # then none must be hidden from us
-        return not any([*module.parameters()] for module in probes.caller.modules)
+def _scores_agree(probes: Probes, known: torch.Tensor) -> bool:
+    """Whether each score that a row's answer rests on alone is among those of the batch."""
     for row in probes.batch.rows:
         probes.caller(Trial((row,)), alone := Scores())
         above = torch.searchsorted(known, alone.values).clamp(max=len(known) - 1)

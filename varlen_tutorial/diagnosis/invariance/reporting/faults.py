@@ -49,7 +49,7 @@ class Locator:
         batch = Trial(rows, training=after.training, silenced=after.silenced)
         if self.latest is None or self.latest[2].batch != batch:
             self.latest = None  # frees its memory first
-            trace = Trace(self.caller, rows)
+            trace = Trace(self.caller)
             reader = Reader(trace, rows, self.caller.side, axes={})
             self.latest = trace, reader, Tolerance(reader, batch, self.caller.epsilon)
         trace, reader, tolerance = self.latest
@@ -87,11 +87,11 @@ def _first_fault(
         module = event.place.module
         kind = "rnn" if isinstance(module, nn.RNNBase) else event.kind
         kind = "attention" if isinstance(module, nn.MultiheadAttention) else kind
-        could_be_table = kind in ("", "witness") and change is not Change.OTHER_VALUES
+        could_be_table = not kind and change is not Change.OTHER_VALUES
         if not layout.has_rows or (could_be_table and not reader.differs_between_rows(name)):
             positions += [event] if name in wrong and event.place.before is None else []
             continue
-        if name not in wrong or layout.doubt or kind == "witness":
+        if name not in wrong or layout.doubt:
             continue
         if kind == "softmax":  # attention has an axis of queries as well as one of keys
             kind = "attention" if len(reader.varying_axes(name)) > 1 else "pooling"

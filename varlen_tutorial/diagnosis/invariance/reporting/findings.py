@@ -41,7 +41,7 @@ def leak_findings(leaks: list[Leak], probes: Probes) -> Iterator[Finding]:
             row, is_nan = leak.difference.row, math.isnan(leak.difference.size)
             yield _finding(
                 leak.change.cause,
-                _message(leak),
+                _message(leak, probes),
                 likely_fix(
                     leak.change,
                     own,
@@ -70,7 +70,7 @@ def history_findings(probes: Probes, outputs: list[str]) -> Iterator[Finding]:
     for first, then in [(narrow, probes.batch), (probes.batch, narrow)] if outputs else ():
         try:
             leaks = probes.compare(Change.HISTORY, then, replace(then, first=first))
-            said = [_message(x) for x in worst_of_each(leaks) if x.difference.output in outputs]
+            said = [_message(x, probes) for x in leaks if x.difference.output in outputs]
         except Exception as error:
             said = [f"The model raises {Change.HISTORY.when}: {describe_error(error)}"]
         if said:
@@ -105,7 +105,7 @@ def _faults(
     return faults
 
 
-def _message(leak: Leak) -> str:
+def _message(leak: Leak, probes: Probes) -> str:
     size, when = leak.difference.rounded, leak.change.when
     subject = f"{leak.difference.output} of {leak.difference.row or 'the batch'}"
     if leak.culprit:
@@ -114,7 +114,8 @@ def _message(leak: Leak) -> str:
         return f"{subject} gains or loses a NaN or inf {when}."
     if math.isinf(size):
         return f"{subject} changes its shape {when}."
-    return f"{subject} moves by {size:g} {when}."
+    is_number = leak.after.training or probes.reader.is_floating(leak.difference.output)
+    return f"{subject} {f'moves by {size:g}' if is_number else 'changes'} {when}."
 
 
 def _describe(place: Place, names: dict[nn.Module, str]) -> str:

@@ -27,9 +27,9 @@ FIXES = {
     "flip": ("reversing", "flip moves the padding too. Use reverse_rows, in both directions."),
     "attention": (
         "mask-conventions",
-        "The attention's mask is missing or inverted. torch's attention modules want True at the "
-        "padding, and scaled_dot_product_attention and pretrained models at real tokens. If your "
-        "mask looks for a pad id, pass that id as padding_value.",
+        "The attention's mask is missing or inverted, is not a bool, or is not the keys' own. "
+        "torch's modules want True at the padding, and its function and pretrained models at real "
+        "tokens. If your mask looks for a pad id, pass that id as padding_value.",
     ),
     "repeated mask": (
         "mask-conventions",
@@ -45,8 +45,8 @@ FIXES = {
     ),
     "pooling": (
         "pooling",
-        "A mean, max, sum, softmax or [:, -1] over time reads the padding. Mask it, as masked_mean "
-        "does. Update the lengths after any layer that changes the width.",
+        "A mean, max, sum, softmax, loop or [:, -1] over time reads the padding. Mask it, as "
+        "masked_mean does. Update the lengths after any layer that changes the width.",
     ),
     "learnt": (
         "normalisation",
@@ -58,7 +58,8 @@ FIXES = {
     "batch norm": ("normalisation", "It needs running statistics, or it uses the batch's own."),
     "order": (
         "undoing-a-sort",
-        "The model sorts its rows. Undo that exactly once, with the inverse order (restore_order).",
+        "The model sorts its rows. Sort all that goes with them too, and undo the sort exactly "
+        "once, with the inverse order (restore_order).",
     ),
     "gradients": (
         "nan-gradients",

@@ -4,7 +4,6 @@ Whatever goes into or comes out of a submodule, or one of a few torch functions,
 more output of the model. So it can be read and compared like any other.
 """
 
-import math
 import sys
 from collections import Counter
 from collections.abc import Collection, Iterator
@@ -18,7 +17,6 @@ from torch.nn.utils.rnn import PackedSequence
 from torch.overrides import TorchFunctionMode
 
 from varlen_tutorial.diagnosis.invariance.comparing.outputs import flatten, walk
-from varlen_tutorial.diagnosis.invariance.inputs.rows import Row
 from varlen_tutorial.diagnosis.invariance.running.caller import Caller
 from varlen_tutorial.diagnosis.invariance.running.trials import Trial
 
@@ -36,10 +34,7 @@ KINDS = {
     }.items()
     for name in names.split()
 }
-# These are evidence, and never to blame: they pick or join values, or make a table of positions.
-WITNESSES = {"__getitem__", "narrow", "cat", "sin", "cos", "polar"}
 PACKS = "pack_padded_sequence"  # it sorts too, and torch undoes that
-MOST_WITNESSES = 16  # from one line of code, which may be in a loop over the steps
 MOST_FEATURES = 32
 
 
@@ -61,7 +56,7 @@ class Event:
     origin: tuple[Any, int] | None
     """The edge of the autograd graph that it came along."""
     kind: str
-    """Of the function that made it: a value of ``KINDS``, or "witness", or "" if not known."""
+    """Of the function that made it: a value of ``KINDS``, or "" if not known."""
     receiver: nn.Module | None
     """The module in whose own code it appears."""
 
@@ -69,7 +64,7 @@ class Event:
 class Trace(TorchFunctionMode):
     """Calls like a ``Caller``, but returns the values that passed through the model, in order."""
 
-    def __init__(self, caller: Caller, rows: tuple[Row, ...]) -> None:
+    def __init__(self, caller: Caller) -> None:
         super().__init__()
         self.caller = caller
         self.events: dict[str, Event] = {}
@@ -77,25 +72,8 @@ class Trace(TorchFunctionMode):
         self.sorts = False
         self.given_positions: list[bool] = []
         """For each call of a pretrained model or its parts, whether it had ``position_ids``."""
-        self.thinning: dict[str, tuple[slice, ...]] | None = None
-        self.thinning = self._thinning(rows)
-
-    def _thinning(self, rows: tuple[Row, ...]) -> dict[str, tuple[slice, ...]]:
-        """Keep few features of a large value: they are on the axes that no row changes."""
-        inputs = range(len(rows[0].inputs))
-        shortest = {min(rows, key=lambda row: row.lengths[index]) for index in inputs}
-        runs = []
-        for trial in (Trial(rows), *(Trial((row,)) for row in shortest)):
-            self(trial)
-            runs.append({name: value for _, name, _, value in self._seen})
-        return {
-            name: tuple(
-                slice(None, None, math.ceil(size / MOST_FEATURES) | 1 if {size} == {*others} else 1)
-                for size, *others in zip(shape, *(run[name] for run in runs[1:]), strict=True)
-            )
-            for name, shape in runs[0].items()
-            if math.prod(shape) > 4096 and all(len(run.get(name, ())) == len(shape) for run in runs)
-        }
+        sizes = {len(x) for m in caller.modules for x in m.parameters(recurse=False) if x.ndim}
+        self.feature_sizes = {size for size in sizes if size > 4 * MOST_FEATURES}
 
     def __call__(self, trial: Trial) -> dict[str, Any]:
         self._running, self._busy = [Place(None)], False
@@ -129,7 +107,7 @@ class Trace(TorchFunctionMode):
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name = getattr(func, "__name__", "")
-        kind = "witness" if name in WITNESSES else KINDS.get(name)
+        kind = KINDS.get(name)
         self.sorts |= name in ("sort", "argsort") and sys._getframe(1).f_code.co_name != PACKS
         if self._busy or kind is None:
             return func(*args, **(kwargs or {}))
@@ -137,11 +115,10 @@ class Trace(TorchFunctionMode):
         site = id(place.module), name, id(frame.f_code), frame.f_lasti
         self._calls[site] += 1
         # On the left, rotary positions turn the queries and keys, and yet the result is right.
-        if kind != "witness" and (kind, self.caller.side) != ("attention", "left"):
+        if (kind, self.caller.side) != ("attention", "left"):
             self._record(site, "in", args[:2] if kind == "attention" else args[:1], place)
         result = func(*args, **(kwargs or {}))
-        if kind != "witness" or self._calls[site] <= MOST_WITNESSES:
-            self._record(site, "out", result, place, kind)
+        self._record(site, "out", result, place, kind)
         return result
 
     def _record(self, site: Any, side: str, value: Any, place: Place, kind: str = "") -> None:
@@ -150,14 +127,13 @@ class Trace(TorchFunctionMode):
             data = item.data if isinstance(item, PackedSequence) else item
             if isinstance(data, Tensor) and data.is_floating_point() and not data.is_nested:
                 event = Event(place, _origin(data), kind, self._running[-1].module)
-                self._seen.append((site, name, event, self._kept(name, item)))
+                self._seen.append((site, name, event, self._kept(item)))
         self._busy = False
 
-    def _kept(self, name: str, item: Any) -> Any:
-        if self.thinning is None:  # its shape is all that is needed yet
-            return item.shape if isinstance(item, Tensor) else ()
-        if name in self.thinning and len(self.thinning[name]) == item.ndim:
-            item = item[self.thinning[name]]
+    def _kept(self, item: Any) -> Any:
+        """Of a value whose last axis has as many features as a layer, a few will do."""
+        if isinstance(item, Tensor) and item.ndim and item.shape[-1] in self.feature_sizes:
+            item = item[..., :: item.shape[-1] // MOST_FEATURES | 1]
         return flatten(item)["output"]
 
     def fed_into(self, output: str, stop_at: Collection[str]) -> set[str]:

@@ -1,13 +1,14 @@
 """Calling a function that takes a list of samples of any kind, and pads them itself."""
 
 from collections.abc import Callable, Mapping, Sized
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from copy import deepcopy
 from typing import Any
 
 import torch
 from torch import nn
 
+from varlen_tutorial.diagnosis.invariance.inputs.rows import Row
 from varlen_tutorial.diagnosis.invariance.running.caller import Caller
 from varlen_tutorial.diagnosis.invariance.running.trials import Trial
 
@@ -20,8 +21,20 @@ class ListCaller(Caller):
         weights = (weight for module in modules for weight in module.parameters())
         self.device = next(weights, torch.zeros(0)).device
 
+    def with_a_longer_text(self, rows: tuple[Row, ...]) -> tuple[Row, ...]:
+        """Texts that differ in size may still have equally many tokens."""
+        with suppress(Exception):  # they may be the names of files, or too long to double
+            if all(isinstance(sample, str) for sample in self.samples):
+                doubled = Row((), self.samples.index(max(self.samples, key=len)), "doubled")
+                self(Trial((doubled,)))
+                return *rows, doubled
+        if len({getattr(x, "shape", 0) or id(x) for x in self.samples}) == 1:
+            raise ValueError("The samples all have one shape, so none is padded. Vary their sizes.")
+        return rows
+
     def _call(self, trial: Trial, watch: Any = None, with_grad: bool = False) -> Any:
-        samples = [deepcopy(self.samples[row.sample]) for row in trial.rows]  # it may change them
+        given = [(deepcopy(self.samples[row.sample]), row.made) for row in trial.rows]
+        samples = [f"{sample} {sample}" if doubled else sample for sample, doubled in given]
         with torch.no_grad(), watch or nullcontext():
             results = self.model(samples)
         is_list = isinstance(results, Sized) and not isinstance(results, Mapping | str)
