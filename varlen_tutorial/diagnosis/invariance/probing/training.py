@@ -32,10 +32,8 @@ def training_leaks(evaluated: Probes, outputs: list[str]) -> list[Leak]:
     try:
         return _leaks_in(replace(evaluated.batch, training=True), evaluated, outputs)
     except Exception as error:  # its forward may want targets in training, but its layers do not
-        evaluated.notes.append(
-            "Its layers were probed in training mode, but its own code was not probed. It raised "
-            + describe_error(error)
-        )
+        note = "In training mode its layers were probed, but its own code was not probed. It raised"
+        evaluated.notes.append(f"{note} {describe_error(error)}")
     parents = frozenset(module for module in evaluated.caller.modules if [*module.children()])
     return _leaks_in(replace(evaluated.batch, training=True, silenced=parents), evaluated, outputs)
 
@@ -72,8 +70,8 @@ def spoilt_gradients(probes: Probes) -> list[str]:
 def _leaks_in(noisy: Trial, evaluated: Probes, outputs: list[str]) -> list[Leak]:
     caller, notes, reader = evaluated.caller, evaluated.notes, copy(evaluated.reader)
     inputs = sorted(set(range(len(caller.padding_values))) - evaluated.markers)
-    values = reader.values(noisy)
-    losses = [name for name, x in values.items() if isinstance(x, Tensor) and x.numel() == 1]
+    single = [n for n, x in reader.values(noisy).items() if isinstance(x, Tensor) and not x.ndim]
+    losses = [name for name in single if reader.layouts.get(name) != Layout("total")]  # new ones
     reader.layouts = reader.layouts | dict.fromkeys(losses, Layout("total"))
     outputs = outputs + [name for name in losses if name not in evaluated.reader.layouts]
 
@@ -85,7 +83,7 @@ def _leaks_in(noisy: Trial, evaluated: Probes, outputs: list[str]) -> list[Leak]
     silent = replace(noisy, silenced=noisy.silenced | _random_modules(caller, noisy))
     quiet = Probes(caller, reader, silent, evaluated.relative)
     read = quiet.tolerance.reference.items()
-    reshaped = {name for (name, _), x in read if x is None or (name in losses and x.numel() > 1)}
+    reshaped = {name for (name, _), x in read if x is None or (name in losses and x.ndim)}
     skipped = reshaped | quiet.unrepeatable(twice=False)
     notes += [
         f"{name} was not probed in training mode, where it is random or takes another form."
@@ -102,8 +100,8 @@ def _leaks_in(noisy: Trial, evaluated: Probes, outputs: list[str]) -> list[Leak]
         notes.append("The width was not varied in training mode, where the model is random.")
     elif evaluated.can_widen:
         widenings = list(_widenings(quiet.batch))
-    if set(losses) & skipped:
-        evaluated.doubts.append("Its training loss could not be checked, because it is random.")
+    if losses and (skipped & {*losses} or not widenings):
+        evaluated.doubts.append("Its training loss is random, or cannot be tried at another width.")
     leaks += [leak for pair in widenings for leak in quiet.attempt(Change.WIDTH, *pair)]
     return (
         wanted(leaks)

@@ -68,9 +68,7 @@ class Locator:
         right = {name for name, _ in first.keys() & second.keys() if reader.layouts[name].has_rows}
         right -= {x.output for x in differences}
         # A wrong value is harmless if it is put right, as when a convolution's tail is cut off.
-        mended = {
-            x for x in right & trace.events.keys() if trace.events[x].kind not in ("", "norm")
-        }
+        mended = {x for x, at in trace.events.items() if x in right and at.kind not in ("", "norm")}
         relevant = trace.fed_into(leak.difference.output, stop_at=mended)
         names = [name for name in trace.events if name in relevant and name in reader.layouts]
         fault = _first_fault(trace, reader, names, wrong - moved, leak.change)

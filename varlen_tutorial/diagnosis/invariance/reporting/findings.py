@@ -37,17 +37,13 @@ def leak_findings(leaks: list[Leak], probes: Probes) -> Iterator[Finding]:
             fault = faults.get(leak.change)
             place = fault.place if fault and caller.modules else None
             module = place.module if place else None
-            # On the left, a right mask can leave a query with no key, and so give NaN.
-            row, is_nan = leak.difference.row, math.isnan(leak.difference.size)
+            if math.isnan(leak.difference.size) and caller.side == "left":
+                fault = None  # there even a right mask can leave a query with no key
+            row = leak.difference.row
             yield _finding(
                 leak.change.cause,
                 _message(leak, probes),
-                likely_fix(
-                    leak.change,
-                    own,
-                    None if is_nan and caller.side == "left" else fault,
-                    caller.side,
-                ),
+                likely_fix(leak.change, own, fault, caller.side),
                 output=output,
                 row=row.sample if row else None,
                 difference=None if leak.culprit else leak.difference.size,
