@@ -25,8 +25,9 @@ def test_each_entry_of_the_error_index_lands_on_its_section(page, site_url):
         page.goto(address)
         for name, title in page.eval_on_selector_all("article section", HEADINGS):
             landings[f"{address}#{name}"] = f"{urlsplit(address).path}#{anchor(title)}"
-    for entry, link in zip(entries(), links, strict=True):
-        assert landings[link].endswith(entry.section.link.replace(".ipynb", ".html"))
+    sections = [section for entry in entries() for section in entry.sections]
+    for section, link in zip(sections, links, strict=True):
+        assert landings[link].endswith(section.link.replace(".ipynb", ".html"))
 
 
 def test_every_answer_starts_folded(site):
