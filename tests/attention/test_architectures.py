@@ -13,6 +13,9 @@ from tests.attention.zoo import (
     CLOSE,
     CONCATENATED,
     ENCODERS,
+    END_TO_END,
+    FILLED,
+    IN_A_BUCKET,
     PADDED_ONLY,
     ROWS,
     alone,
@@ -26,8 +29,6 @@ from varlen_tutorial import run_unpadded, unpadded_loss
 from varlen_tutorial.attention import routes
 
 pytestmark = pytest.mark.filterwarnings("error:The rows run one at a time")
-FILLED = [row for row in ROWS if row]
-END_TO_END, IN_A_BUCKET = [(1, 19)], [(5, 9)]
 DYNAMIC = {"rope_parameters": {"rope_type": "dynamic", "factor": 8.0}}
 # What sets these families apart from BERT and Llama, at a size that the rows reach.
 SPECIAL = {

@@ -14,6 +14,9 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from tests.attention.zoo import (
     CLOSE,
+    END_TO_END,
+    FILLED,
+    IN_A_BUCKET,
     LABELS,
     ROWS,
     alone,
@@ -27,8 +30,6 @@ from tests.attention.zoo import (
 from varlen_tutorial import run_unpadded, unpadded_loss
 
 pytestmark = pytest.mark.filterwarnings("error:The rows run one at a time")
-FILLED = [row for row in ROWS if row]
-END_TO_END, IN_A_BUCKET = [(1, 19)], [(5, 9)]
 
 
 def with_lora(model, task=None, **settings):

@@ -11,6 +11,7 @@ from torch.testing import assert_close
 from transformers.modeling_layers import GradientCheckpointingLayer
 
 from tests.attention.zoo import (
+    FILLED,
     LABELS,
     ROWS,
     alone,
@@ -26,7 +27,6 @@ from varlen_tutorial.attention.row_mask import RowMask
 from varlen_tutorial.attention.unpadded import run_unpadded, unpadded_loss
 
 pytestmark = pytest.mark.filterwarnings("error:The rows run one at a time")
-FILLED = [row for row in ROWS if row]
 CLOSE = {"atol": 1e-4, "rtol": 1e-4}
 
 

@@ -16,6 +16,8 @@ DECODERS = [family for family in CONCATENATED if family not in ENCODERS]
 # Two rows of one length apart, an empty row, a single token, and the pad ids 0 and 1 inside rows.
 ROWS = [[5, 0, 9, 3, 7], [8, 4], [], [6, 1, 2, 11, 4, 12, 3, 9, 10], [13], [2, 14]]
 LABELS = [[-100, -100, 9, 3, 7], [8, 4], [], [-100] * 4 + [4, -100, 0, 9, -100], [13], [-100, -100]]
+FILLED = [row for row in ROWS if row]
+END_TO_END, IN_A_BUCKET = [(1, 19)], [(5, 9)]  # the shapes in which a model gets ROWS
 CLOSE = {"atol": 2e-3, "rtol": 1e-3}  # float32 gradients of large weights; a leak is about 1
 SIZES = {
     "vocab_size": 17,

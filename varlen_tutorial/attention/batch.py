@@ -1,9 +1,12 @@
 """All that a model and its loss need to know of each token, kept together as rows are chosen."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
+
+from varlen_tutorial.sequences.concatenating import steps
 
 NO_LABEL = -100
 
@@ -19,10 +22,13 @@ class Batch(NamedTuple):
     targets: Tensor
     """What each token must predict: the next label of its own row, or ``NO_LABEL``."""
 
-    def tokens_of(self, rows: list[int]) -> Tensor:
-        """The indices of these rows' tokens, row after row."""
-        starts, lengths = (self.lengths.cumsum(0) - self.lengths)[rows], self.lengths[rows]
-        return starts.repeat_interleave(lengths) + steps(lengths)
+    def parts(self, groups: list[list[int]]) -> Iterator[tuple[list[int], Tensor, "Batch"]]:
+        """Each group of rows, with the indices of its tokens, and as a batch of its own."""
+        starts = self.lengths.cumsum(0) - self.lengths
+        for rows in groups:
+            lengths = self.lengths[rows]
+            tokens = starts[rows].repeat_interleave(lengths) + steps(lengths)
+            yield rows, tokens, self.select(tokens, lengths)
 
     def select(self, tokens: Tensor, lengths: Tensor) -> "Batch":
         """The chosen tokens, as rows of these lengths."""
@@ -34,14 +40,3 @@ class Batch(NamedTuple):
         reach = (steps(self.lengths) + 1) * (self.targets != NO_LABEL)
         row = torch.repeat_interleave(self.lengths)
         return torch.zeros_like(self.lengths).scatter_reduce(0, row, reach, "amax")
-
-
-def steps(lengths: Tensor) -> Tensor:
-    """Each token's step in its own row.
-
-    Example:
-        >>> steps(torch.tensor([3, 0, 2]))
-        tensor([0, 1, 2, 0, 1])
-    """
-    starts = (lengths.cumsum(0) - lengths).repeat_interleave(lengths)
-    return torch.arange(len(starts), device="cpu") - starts

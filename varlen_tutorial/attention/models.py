@@ -14,8 +14,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from varlen_tutorial.attention.batch import steps
 from varlen_tutorial.attention.parts import foreign_hooks, strangers
+from varlen_tutorial.sequences.concatenating import steps
 
 # By their folders in transformers.models. The tests compare each with its rows run alone.
 CONCATENATED = (

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from varlen_tutorial.attention.batch import NO_LABEL, Batch, steps
+from varlen_tutorial.attention.batch import NO_LABEL, Batch
 from varlen_tutorial.attention.mistakes import (
     KEEP_THE_MASK,
     check_labels_are_unshifted_ids,
@@ -16,7 +16,7 @@ from varlen_tutorial.attention.mistakes import (
     check_types_are_not_missing,
 )
 from varlen_tutorial.attention.models import position_limit, positions_for
-from varlen_tutorial.sequences.concatenating import Concatenated, concatenate
+from varlen_tutorial.sequences.concatenating import Concatenated, concatenate, steps
 from varlen_tutorial.sequences.dtypes import is_inexact
 from varlen_tutorial.sequences.integers import first_true
 from varlen_tutorial.sequences.limits import listed_rows

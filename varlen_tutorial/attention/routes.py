@@ -7,17 +7,19 @@ A route shares the rows among calls of the model. For the rows of one call, it g
 import inspect
 import warnings
 from collections.abc import Collection, Mapping
+from functools import cached_property
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from varlen_tutorial.attention import models, sharing
-from varlen_tutorial.attention.batch import NO_LABEL, Batch, steps
+from varlen_tutorial.attention.batch import NO_LABEL, Batch
 from varlen_tutorial.attention.blocks import plan_blocks
 from varlen_tutorial.attention.parts import dropout_is_active, foreign_hooks
 from varlen_tutorial.attention.row_mask import RowMask
-from varlen_tutorial.sequences.lengths import longest, send
+from varlen_tutorial.sequences.concatenating import steps
+from varlen_tutorial.sequences.lengths import length_mask, longest, send
 
 # Tokens in one call when there are no gradients. On a CPU, more would be no quicker.
 CPU_TOKENS, OTHER_TOKENS = 2048, 16384
@@ -84,10 +86,10 @@ class EndToEnd(Route):
         costs = batch.lengths[order]
         if self.shares:
             alike = sharing.in_dictionary_order(batch, order)
-            lengths = batch.lengths[alike]
-            borrowed = sharing.borrowed_lengths(batch.select(batch.tokens_of(alike), lengths))
+            [(_, _, part)] = batch.parts([alike])
+            borrowed = sharing.borrowed_lengths(part)
             if borrowed.any():  # a borrowed token still takes some memory, for its key and value
-                order, costs = alike, lengths - borrowed + borrowed // 16
+                order, costs = alike, part.lengths - borrowed + borrowed // 16
         calls: list[list[int]] = [[]]
         tokens = 0
         for row, cost in zip(order, costs.tolist(), strict=True):
@@ -161,7 +163,7 @@ class InBuckets(Route):
         return logits.flatten(0, 1), row * logits.shape[1] + column
 
     def _padded(self, batch: Batch) -> dict[str, Tensor]:
-        is_real = torch.arange(longest(batch.lengths), device="cpu") < batch.lengths[:, None]
+        is_real = length_mask(batch.lengths, device="cpu")
         fillers = {"input_ids": models.pad_id(self.inner) or 0}  # a decoder's head looks for it
         return {
             name: x.new_full(is_real.shape, fillers.get(name, 0)).masked_scatter_(is_real, x)
@@ -180,8 +182,7 @@ class OneAtATime(Route):
 
     def logits(self, batch: Batch) -> tuple[Tensor, Tensor]:
         keep, length = (batch.targets != NO_LABEL).nonzero()[:, 0], len(batch.targets)
-        is_watched = foreign_hooks(self.model, ())  # a hook on the head expects every step
-        options = {} if is_watched else {"logits_to_keep": send(keep, self.device)}
+        options = {} if self._is_watched else {"logits_to_keep": send(keep, self.device)}
         logits = self._alone(batch, **options)
         if logits.ndim != 2 or len(logits) not in (length, len(keep)):
             raise ValueError(
@@ -191,6 +192,11 @@ class OneAtATime(Route):
         if len(logits) == length:  # keep never holds the last step, so the model ignored it
             logits = logits[send(keep, logits.device)]
         return logits, torch.arange(len(keep), device="cpu")
+
+    @cached_property
+    def _is_watched(self) -> bool:
+        """A hook on the head expects every step."""
+        return bool(foreign_hooks(self.model, ()))
 
     def _alone(self, batch: Batch, **options: Any) -> Tensor:
         inputs = {name: send(x[None], self.device) for name, x in batch.inputs.items()}

@@ -11,7 +11,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from varlen_tutorial.attention.batch import Batch, steps
+from varlen_tutorial.attention.batch import Batch
+from varlen_tutorial.sequences.concatenating import steps
 
 # A row that borrows needs a mask in attention. Borrowing less than this would not pay for it.
 FEWEST_TOKENS, SMALLEST_SHARE = 4, 1 / 8

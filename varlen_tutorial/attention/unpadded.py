@@ -6,10 +6,11 @@ from typing import Any, Literal
 import torch
 from torch import Tensor, nn
 
-from varlen_tutorial.attention.batch import NO_LABEL, steps
+from varlen_tutorial.attention.batch import NO_LABEL
 from varlen_tutorial.attention.models import causal_flags, transformer_in
 from varlen_tutorial.attention.reading import read_batch
 from varlen_tutorial.attention.routes import OneAtATime, choose_route
+from varlen_tutorial.sequences.concatenating import steps
 from varlen_tutorial.sequences.lengths import send
 
 
@@ -65,8 +66,7 @@ def run_unpadded(
         batch = read_batch(inner, [[0]])
     route = choose_route(model, inner, batch, per_token)
     outputs: dict[int, Tensor] = {}
-    for call in route.calls(batch):
-        part = batch.select(batch.tokens_of(call), batch.lengths[call])
+    for call, _, part in batch.parts(route.calls(batch)):
         outputs.update(zip(call, route.outputs(part), strict=True))
     like = next(iter(outputs.values()))
     if like.ndim < 2 and not all(lengths):
@@ -122,8 +122,7 @@ def unpadded_loss(
         batch, needed = read_batch(inner, [[0]]), needed.new_zeros(1)
 
     losses, labelled = [], []
-    for call in route.calls(batch):
-        part = batch.select(tokens := batch.tokens_of(call), batch.lengths[call])
+    for _, tokens, part in batch.parts(route.calls(batch)):
         has_target = part.targets != NO_LABEL
         losses.append(_cross_entropy(*route.logits(part), part.targets[has_target]))
         labelled.append(needed[tokens[has_target]] + 1)  # a label is one step after its logits

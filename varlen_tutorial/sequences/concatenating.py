@@ -44,8 +44,7 @@ class Concatenated:
     @property
     def positions(self) -> Tensor:
         """Each token's step in its own row, as int64 ``(N,)`` on the data's device."""
-        starts = (self.lengths.cumsum(0) - self.lengths).repeat_interleave(self.lengths)
-        return send(torch.arange(starts.shape[0], device="cpu") - starts, self.data.device)
+        return send(steps(self.lengths), self.data.device)
 
     def split(self, values: Tensor) -> list[Tensor]:
         """Cut any ``(N, ...)`` tensor, such as a model's output, back into rows."""
@@ -63,6 +62,17 @@ class Concatenated:
     def to(self, *args: Any, **kwargs: Any) -> "Concatenated":
         """Move or convert the data as ``Tensor.to`` does, and leave the lengths as they are."""
         return Concatenated(self.data.to(*args, **kwargs), self.lengths)
+
+
+def steps(lengths: Tensor) -> Tensor:
+    """Each token's step in its own row, on the CPU.
+
+    Example:
+        >>> steps(torch.tensor([3, 0, 2]))
+        tensor([0, 1, 2, 0, 1])
+    """
+    starts = (lengths.cumsum(0) - lengths).repeat_interleave(lengths)
+    return torch.arange(starts.shape[0], device="cpu") - starts
 
 
 def concatenate(sequences: Iterable[Any], *, dtype: torch.dtype | None = None) -> Concatenated:

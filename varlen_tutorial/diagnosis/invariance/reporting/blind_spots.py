@@ -109,8 +109,10 @@ def insensitivity(probes: Probes) -> Iterator[Finding]:
     per_row = [name for name, x in reader.layouts.items() if x.has_rows]
     # Lengths that are handed back differ too, so integers count only if there is nothing else.
     floats = [name for name in per_row if reader.is_floating(name)]
-    probes.caller(probes.batch, together := Scores())
-    known = together.values.sort().values if per_row and not floats else torch.zeros(0)
+    together = Scores()
+    if per_row and not floats:
+        probes.caller(probes.batch, together)
+    known = together.values.sort().values
     has_weights = any([*module.parameters()] for module in probes.caller.modules)
     if not len(known) and not any(map(reader.differs_between_rows, floats or per_row)):
         message = "The model returns nothing that differs from row to row, so no leak could show."
